@@ -15,11 +15,15 @@ import (
 // The cache keeps each page's latest table. A table is a sum over users, so the next query takes out those who have
 // come since as they were, and puts them in as they are. For that it looks them up in the closed steps, or in a
 // compressed copy of those if their pages do not stay in the cache.
+//
+// Those who have joined or left a filter's groups are taken out and put in likewise. So the pages are
+// read and kept unmasked, and the mask is applied to whoever is about to be tallied.
 
 // pageCohorts is one page's part of a retention table, as some query found it. It never changes.
 type pageCohorts struct {
 	cohorts []CohortCounts
 	open    sourcePages
+	mask    *Mask
 	// closedMarks shows whether a later query has read the same closed steps.
 	// A back-fill can reach the cache's pages before it reaches the cached result.
 	closedMarks int
@@ -67,7 +71,7 @@ func (s sourcePages) heapBytes() (bytes int) {
 }
 
 func (t *cohortTable) byPageBytes() int64 {
-	const tablesAtOnce, formsOfAPage = 3, 2 // as read, and compressed
+	const tablesAtOnce, formsOfAPage = 3, 2 // as read, and masked or compressed
 	bytes := stepsByUserBytes + formsOfAPage*len(t.sequence.sources)*PageBytes + tablesAtOnce*t.cellsBytes()
 	return int64(bytes) + tallyBytes(len(t.cohorts))
 }
@@ -86,11 +90,14 @@ type pageFiller struct {
 func (t *cohortTable) fillByPage(ctx context.Context, r *Reading) (err error) {
 	sequence, pages := t.sequence, r.Pages(t.sequence.sources)
 	f := pageFiller{reading: r, table: t}
-	if f.tables, err = OpenResults[*pageCohorts](ctx, r, sequence.name, sequence.closedSpans(), pages); err != nil {
+	spans := sequence.closedSpans()
+	f.tables, err = read.OpenResults[*pageCohorts](ctx, r.stored, r.resultName(sequence.name), spans, pages, r.pendingIn(spans))
+	if err != nil {
 		return err
 	}
 	defer f.tables.Close()
-	if f.copies, err = openCopies[sourcePages](ctx, r, sequence.name, sequence.closedSpans(), pages); err != nil {
+	f.copies, err = read.OpenCopies[sourcePages](ctx, r.stored, sequence.name, spans, pages, r.pendingIn(spans))
+	if err != nil {
 		return err
 	}
 	defer f.copies.Close()
@@ -101,26 +108,28 @@ func (t *cohortTable) fillByPage(ctx context.Context, r *Reading) (err error) {
 		cached, uncopied = f.copies.Split(cached)
 		others = append(others, uncopied...)
 	}
-	err = r.WalkWhole(ctx, sequence.sources[sequence.closed:], cached, func(page bitpage.Page, open []*roaring.Bitmap) error {
+	addCached := func(page bitpage.Page, open []*roaring.Bitmap) error {
 		if !f.addCached(page, open) {
 			others = append(others, page)
 		}
 		return nil
-	})
-	if err != nil {
+	}
+	open := sequence.sources[sequence.closed:]
+	if err := r.walkUnmasked(ctx, open, cached, nil, wholePages(len(open), addCached)); err != nil {
 		return err
 	}
 	slices.SortFunc(others, bitpage.Page.Compare)
-	return r.WalkWhole(ctx, sequence.sources, others, func(page bitpage.Page, users []*roaring.Bitmap) error {
+	addRead := func(page bitpage.Page, users []*roaring.Bitmap) error {
 		f.addRead(page, users[:sequence.closed], users[sequence.closed:], len(pages))
 		return nil
-	})
+	}
+	return r.walkUnmasked(ctx, sequence.sources, others, nil, wholePages(len(sequence.sources), addRead))
 }
 
 // addCached adds a page whose table is cached, and reports whether that was possible without reading its closed sources.
 func (f *pageFiller) addCached(page bitpage.Page, open []*roaring.Bitmap) bool {
 	earlier, _ := f.tables.Get(page)
-	change := earlier.changeTo(open)
+	change := earlier.changeTo(open, f.reading.Mask(page))
 	if change.users.IsEmpty() {
 		addCohorts(f.table.cohorts, earlier.cohorts, 1)
 		return true
@@ -139,11 +148,11 @@ func (f *pageFiller) addRead(page bitpage.Page, closed, open []*roaring.Bitmap, 
 	earlier, isAskedAgain := f.tables.Get(page)
 	var current *pageCohorts
 	if isAskedAgain {
-		current = f.revised(earlier, earlier.changeTo(open), closedPages, open)
+		current = f.revised(earlier, earlier.changeTo(open, f.reading.Mask(page)), closedPages, open)
 	} else {
-		current = f.counted(closedPages, open)
+		current = f.counted(closedPages, open, f.reading.Mask(page))
 	}
-	if !f.reading.isWorthKeeping(page, f.bytesOf(current), closedBytes) {
+	if f.bytesOf(current) >= closedBytes { // the pages themselves take less room
 		addCohorts(f.table.cohorts, current.cohorts, 1)
 		return
 	}
@@ -164,17 +173,23 @@ func (f *pageFiller) add(page bitpage.Page, current *pageCohorts) {
 }
 
 func (f *pageFiller) bytesOf(table *pageCohorts) int {
-	return f.table.cellsBytes() + table.open.heapBytes()
+	bytes := f.table.cellsBytes() + table.open.heapBytes()
+	if table.mask != nil {
+		bytes += HeapBytes(table.mask.users)
+	}
+	return bytes
 }
 
-// openChange is the users who differ between the open sources as they are and as a table had them.
+// openChange is the users who differ between the open sources and the mask as they are, and as a table had them.
 type openChange struct {
 	users  *roaring.Bitmap
 	before []*roaring.Bitmap
+	mask   *Mask // as it is
 }
 
-func (p *pageCohorts) changeTo(open []*roaring.Bitmap) openChange {
-	change := openChange{users: roaring.New(), before: p.open.bitmaps()}
+func (p *pageCohorts) changeTo(open []*roaring.Bitmap, mask *Mask) openChange {
+	change := openChange{users: roaring.New(), before: p.open.bitmaps(), mask: mask}
+	mask.addChangesTo(change.users, p.mask)
 	for i, users := range open {
 		change.users.Or(roaring.Xor(users, change.before[i]))
 	}
@@ -182,9 +197,16 @@ func (p *pageCohorts) changeTo(open []*roaring.Bitmap) openChange {
 }
 
 // counted works out a page's table from nothing.
-func (f *pageFiller) counted(closed sourcePages, open []*roaring.Bitmap) *pageCohorts {
-	cohorts := f.table.cohortsOf(slices.Concat(closed.bitmaps(), open), &f.scratch)
-	return &pageCohorts{cohorts: cohorts, open: pagesOf(open, bitpage.CompressIfSparse), closedMarks: closed.marks()}
+func (f *pageFiller) counted(closed sourcePages, open []*roaring.Bitmap, mask *Mask) *pageCohorts {
+	cohorts := f.tally(closed.bitmaps(), open, mask)
+	return &pageCohorts{
+		cohorts: cohorts, open: pagesOf(open, bitpage.CompressIfSparse), mask: mask.kept(), closedMarks: closed.marks(),
+	}
+}
+
+// tally returns the table of those of some users who pass a mask.
+func (f *pageFiller) tally(closed, open []*roaring.Bitmap, mask *Mask) []CohortCounts {
+	return f.table.cohortsOf(mask.applyToEach(slices.Concat(closed, open)), &f.scratch)
 }
 
 // revised works out a page's table from an earlier one, if few users differ.
@@ -192,7 +214,7 @@ func (f *pageFiller) revised(earlier *pageCohorts, change openChange, closed sou
 	marks := closed.marks()
 	areFew := 8*int(change.users.GetCardinality())*len(closed) < marks
 	if marks != earlier.closedMarks || !areFew {
-		return f.counted(closed, open)
+		return f.counted(closed, open, change.mask)
 	}
 	if change.users.IsEmpty() {
 		return earlier
@@ -200,7 +222,9 @@ func (f *pageFiller) revised(earlier *pageCohorts, change openChange, closed sou
 	past := closed.among(change.users)
 	cohorts := emptyCohorts(len(earlier.cohorts))
 	addCohorts(cohorts, earlier.cohorts, 1)
-	addCohorts(cohorts, f.table.cohortsOf(slices.Concat(past, within(change.users, change.before)), &f.scratch), -1)
-	addCohorts(cohorts, f.table.cohortsOf(slices.Concat(past, within(change.users, open)), &f.scratch), 1)
-	return &pageCohorts{cohorts: cohorts, open: pagesOf(open, bitpage.CompressIfSparse), closedMarks: marks}
+	addCohorts(cohorts, f.tally(past, within(change.users, change.before), earlier.mask), -1)
+	addCohorts(cohorts, f.tally(past, within(change.users, open), change.mask), 1)
+	return &pageCohorts{
+		cohorts: cohorts, open: pagesOf(open, bitpage.CompressIfSparse), mask: change.mask.kept(), closedMarks: marks,
+	}
 }

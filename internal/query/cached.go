@@ -19,14 +19,12 @@ import (
 func OpenResults[T any](
 	ctx context.Context, r *Reading, name string, sources []store.Source, pages []bitpage.Page,
 ) (read.Results[T], error) {
-	return read.OpenResults[T](ctx, r.stored, r.resultName(name), sources, pages, r.conditionsOf(sources))
-}
-
-// openCopies is [OpenResults] for results that are not much smaller than their pages.
-func openCopies[T any](
-	ctx context.Context, r *Reading, name string, sources []store.Source, pages []bitpage.Page,
-) (read.Results[T], error) {
-	return read.OpenCopies[T](ctx, r.stored, r.resultName(name), sources, pages, r.conditionsOf(sources))
+	pendingIn := r.pendingIn(sources)
+	return read.OpenResults[T](ctx, r.stored, r.resultName(name), sources, pages, func(page bitpage.Page) read.Conditions {
+		conditions := pendingIn(page)
+		conditions.Mask = r.Mask(page).fingerprint()
+		return conditions
+	})
 }
 
 // resultName gives each filter results of its own.
@@ -37,19 +35,14 @@ func (r *Reading) resultName(name string) string {
 	return name + " " + r.attempt.filter.String()
 }
 
-func (r *Reading) conditionsOf(sources []store.Source) func(bitpage.Page) read.Conditions {
+// pendingIn gives the conditions of a result that serves under any mask.
+func (r *Reading) pendingIn(sources []store.Source) func(bitpage.Page) read.Conditions {
 	return func(page bitpage.Page) read.Conditions {
 		hasPending := slices.ContainsFunc(sources, func(source store.Source) bool {
 			return len(r.pendingWithin(source, page)) > 0 // the source may list no buckets
 		})
-		return read.Conditions{HasPending: hasPending, Mask: r.Mask(page).fingerprint()}
+		return read.Conditions{HasPending: hasPending}
 	}
-}
-
-// isWorthKeeping reports whether a page's result is worth caching, given the bytes of the users that it was worked out from.
-// It is not if those take less room. But with a filter, the cache would have to keep far more than those users.
-func (r *Reading) isWorthKeeping(page bitpage.Page, resultBytes, usersBytes int) bool {
-	return resultBytes < usersBytes || r.Mask(page) != nil
 }
 
 // Sequence is the sources of a question that goes through steps in order. Nearly all new marks
@@ -136,7 +129,8 @@ func Accumulate[A Accumulator](
 		// The result is put in before the open sources come. They may have names that are hidden from this query.
 		if source == max(sequence.closed-1, 0) {
 			bytes := past.Seal()
-			if r.isWorthKeeping(page, bytes, closedBytes) {
+			// The pages themselves may take less room. Behind a mask they are larger than they seem, and slower to use.
+			if bytes < closedBytes || r.Mask(page) != nil {
 				results.Put(page, past, bytes)
 			}
 		}

@@ -170,7 +170,7 @@ func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
 	plan := read.Plan{Sources: sheets, Order: read.SourceBySource}
 	plan.VisitEvents = func(page bitpage.Page, source int, events read.UsersByEvent, log read.EventLog) error {
 		if countsEvents {
-			c.countPage(events, pending[page], r.Mask(page))
+			c.countPage(events, log, pending[page], r.Mask(page))
 		}
 		if findsUsers {
 			c.users.addPage(sheetPage{pattern: c.sheets[source], page: page}, events, log)
@@ -197,12 +197,16 @@ func (c *eventCounter) readSheets(ctx context.Context, r *Reading) error {
 
 // countPage counts the stored users of one page, apart from those who are pending too.
 // The pending users must have passed the mask.
-func (c *eventCounter) countPage(events read.UsersByEvent, pending map[string]*roaring.Bitmap, mask *Mask) {
+func (c *eventCounter) countPage(events read.UsersByEvent, log read.EventLog, pending map[string]*roaring.Bitmap, mask *Mask) {
 	if c.counts == nil {
 		c.counts = make(map[string]int, len(events))
 	}
-	for event, users := range events {
-		if count := mask.CountFew(users); count > 0 {
+	if mask == nil {
+		for event, users := range events {
+			c.counts[event] += users.Len()
+		}
+	} else if !mask.letsNobodyPass() {
+		for event, count := range log.CountEach(events, mask.fingerprint(), mask.CountFew) {
 			c.counts[event] += count
 		}
 	}

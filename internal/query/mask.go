@@ -9,7 +9,7 @@ import (
 )
 
 // Mask says which users of one page pass a filter. Nil lets everybody pass.
-// It belongs to one reading, and is not safe for concurrent use.
+// It belongs to one reading, and is not safe for concurrent use; see kept.
 type Mask struct {
 	// users is those who pass, or with excludes those who do not. The cache may have the same bitmap.
 	users    *roaring.Bitmap
@@ -31,8 +31,27 @@ func (m *Mask) Users() (users *roaring.Bitmap, excludes bool) {
 	return m.users, m.excludes
 }
 
+// kept returns a copy for a cached result. Queries that share it may call Users and Apply.
+func (m *Mask) kept() *Mask {
+	if m == nil {
+		return nil
+	}
+	return &Mask{users: m.users, excludes: m.excludes}
+}
+
+// addChangesTo adds those who pass only one of two masks of the same filter and page.
+func (m *Mask) addChangesTo(changed *roaring.Bitmap, other *Mask) {
+	users, _ := m.Users()
+	otherUsers, _ := other.Users()
+	if users != otherUsers && !users.Equals(otherUsers) {
+		changed.Or(roaring.Xor(users, otherUsers))
+	}
+}
+
 // Passes reports whether one user does.
 func (m *Mask) Passes(offset uint32) bool { return m == nil || m.users.Contains(offset) != m.excludes }
+
+func (m *Mask) letsNobodyPass() bool { return m != nil && !m.excludes && m.users.IsEmpty() }
 
 // Apply returns those of some users who pass. That may be the bitmap itself, which it does not change.
 func (m *Mask) Apply(users *roaring.Bitmap) *roaring.Bitmap {
@@ -46,6 +65,14 @@ func (m *Mask) Apply(users *roaring.Bitmap) *roaring.Bitmap {
 	default:
 		return users
 	}
+}
+
+// applyToEach replaces each of some bitmaps by those of its users who pass, and returns the slice.
+func (m *Mask) applyToEach(each []*roaring.Bitmap) []*roaring.Bitmap {
+	for i, users := range each {
+		each[i] = m.Apply(users)
+	}
+	return each
 }
 
 // ApplyToFew is [Mask.Apply] for users from a sheet.
@@ -120,6 +147,7 @@ func (m *Mask) fingerprint() uint64 {
 	if m.hash == 0 {
 		var hash maphash.Hash
 		hash.SetSeed(maskSeed)
+		maphash.WriteComparable(&hash, m.excludes)
 		_, _ = m.users.WriteTo(&hash) // a hash takes every write
 		m.hash = hash.Sum64()
 	}

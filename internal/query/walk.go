@@ -32,14 +32,12 @@ func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages [
 		return r.walkUnmasked(ctx, sources, pages, nil, visit)
 	}
 	return r.walkUnmasked(ctx, sources, pages, only, func(page bitpage.Page, source int, users bitpage.Parts) error {
-		mask := r.Mask(page)
-		for i := range users {
-			if only != nil {
+		if only != nil {
+			for i := range users {
 				users[i] = roaring.And(users[i], only[page])
 			}
-			users[i] = mask.Apply(users[i])
 		}
-		return visit(page, source, users)
+		return visit(page, source, r.Mask(page).applyToEach(users))
 	})
 }
 
@@ -72,15 +70,20 @@ func (r *Reading) WalkWhole(
 	ctx context.Context, sources []store.Source, pages []bitpage.Page,
 	visit func(page bitpage.Page, users []*roaring.Bitmap) error,
 ) error {
-	each := make([]*roaring.Bitmap, len(sources))
-	return r.WalkPages(ctx, sources, pages, func(page bitpage.Page, source int, users bitpage.Parts) error {
+	return r.WalkPages(ctx, sources, pages, wholePages(len(sources), visit))
+}
+
+// wholePages returns a visitor that gathers the users of so many sources, and calls visit after the last of each page.
+func wholePages(sources int, visit func(page bitpage.Page, users []*roaring.Bitmap) error) Visitor {
+	each := make([]*roaring.Bitmap, sources)
+	return func(page bitpage.Page, source int, users bitpage.Parts) error {
 		each[source] = bitpage.Union(users)
-		if source < len(sources)-1 {
+		if source < sources-1 {
 			return nil
 		}
 		defer clear(each)
 		return visit(page, each)
-	})
+	}
 }
 
 // Pages returns, in the order of a listing, the pages in which the sources may have users who matter.
@@ -122,8 +125,7 @@ func (r *Reading) fewUsers(source []store.Source, pages []bitpage.Page) (users [
 
 // ignores reports whether a page has none of the users who matter.
 func (r *Reading) ignores(page bitpage.Page) bool {
-	letsNobodyPass := r.groups.otherwise != nil && r.groups.masks[page] == nil
-	return letsNobodyPass || (r.asked != nil && r.onlyUsers()[page] == nil)
+	return r.Mask(page).letsNobodyPass() || (r.asked != nil && r.onlyUsers()[page] == nil)
 }
 
 // pendingWithin returns the undelivered marks of one page whose minute lies in a source's span.

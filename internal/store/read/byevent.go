@@ -21,6 +21,8 @@ type eventSet struct {
 	// changes is nil until a query asks for a position in the set's log, and again once that has grown too long.
 	changes  *[]string
 	logBytes int64
+	// counts has those that were used last first.
+	counts []*maskedCounts
 }
 
 // EventLog tells which events of a page have gained users. It is valid during one visit.

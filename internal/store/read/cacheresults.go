@@ -131,9 +131,7 @@ func (c *cache) beginResult(spec resultSpec, result content, now time.Time) *cac
 func (c *cache) reviseResult(spec resultSpec, result content, set func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	key := spec.key()
-	g, _ := c.listOf(key).Peek(key)
-	if e := g.entryOf(spec.page); e != nil && e.content == result {
+	if e := c.peekResult(spec); e != nil && e.content == result {
 		set()
 		c.reweigh(e)
 	}
@@ -143,10 +141,8 @@ func (c *cache) reviseResult(spec resultSpec, result content, set func()) {
 func (c *cache) discardResult(spec resultSpec, result content) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	key := spec.key()
-	g, _ := c.listOf(key).Peek(key)
-	if e := g.entryOf(spec.page); e != nil && e.content == result {
-		c.removeResult(g, slices.Index(g.entries, e))
+	if e := c.peekResult(spec); e != nil && e.content == result {
+		c.removeResult(e.group, slices.Index(e.group.entries, e))
 	}
 }
 
@@ -171,6 +167,13 @@ func (c *cache) listOf(key resultKey) *groupList {
 		return c.copies
 	}
 	return c.results
+}
+
+// peekResult returns the spec's entry, or nil. That does not count as a use.
+func (c *cache) peekResult(spec resultSpec) *cacheEntry {
+	key := spec.key()
+	g, _ := c.listOf(key).Peek(key)
+	return g.entryOf(spec.page)
 }
 
 // useGroup returns the spec's group, or nil, and keeps it for longer.

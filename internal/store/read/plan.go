@@ -374,7 +374,17 @@ func (r *planRun) visitEvents(visit *queuedVisit) error {
 	if !r.isWorthCaching(r.plan.Sources[visit.source]) { // so the set is the visit's own
 		return visitSet()
 	}
-	return r.query.reader.cache.locked(visitSet)
+	cache := r.query.reader.cache
+	return cache.locked(func() error {
+		bytes := visit.events.bytes
+		err := visitSet()
+		if visit.events.bytes != bytes { // by the counts that the set keeps
+			if e := cache.peekResult(r.specOf(visit)); e != nil {
+				cache.reweigh(e)
+			}
+		}
+		return err
+	})
 }
 
 // abandon gives up the results of the visits that an error has left in the queue.
