@@ -3,6 +3,8 @@ package aggregator_test
 import (
 	"context"
 	"fmt"
+	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -216,4 +218,76 @@ func TestFilteredAnswersStayWarmUntilTheMembersOfTheirGroupChange(t *testing.T) 
 	wantUsers(19_988)
 	testkit.Must(t, writer.In("staff").Forget(ctx, users[:2]...))
 	wantUsers(19_990)
+}
+
+func TestWarmCountsOfTenantsFollowTheirUsersUnderManyFilters(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	writer, p := ns.Start(), ns.Start()
+	users := slices.Concat(testkit.Numbers(0, 40), testkit.UUIDs(0, 40))
+	random := rand.New(rand.NewPCG(1, 26))
+	deliver := func(event string, count int) {
+		ids := make([]string, count)
+		for i := range ids {
+			ids[i] = pick(random, users...)
+		}
+		ns.Deliver(writer, event, 0, ids...)
+	}
+	// Each group makes two filters, which together are more than the cache keeps counts for.
+	groups := []string{"a", "a", "a", "b", "c"}
+	for _, group := range groups {
+		deliver(group, 10)
+	}
+	for round := range 40 {
+		deliver(fmt.Sprint("t:", random.IntN(6)), 4)
+		if round%8 == 7 {
+			deliver("a", 3)
+		}
+		group := pick(random, groups...)
+		only, except := map[string]int{}, map[string]int{}
+		for _, tenant := range testkit.Names("t:", 0, 6) {
+			all := ns.Model.Everybody(tenant)
+			except[tenant] = len(testkit.Without(all, ns.Model.Everybody(group)))
+			only[tenant] = len(all) - except[tenant]
+		}
+		for handle, want := range map[*aggregator.Event]map[string]int{
+			testkit.Get(p.In("t:*").Only(group))(t):   only,
+			testkit.Get(p.In("t:*").Except(group))(t): except,
+		} {
+			maps.DeleteFunc(want, func(_ string, users int) bool { return users == 0 })
+			wantEqual(t, testkit.Get(handle.CountEach(ctx, twoHours))(t).Users, want)
+		}
+	}
+}
+
+func TestAWarmRetentionTableTakesInThoseWhoJoinOrLeaveAGroup(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	writer, p := ns.Start(), ns.Start()
+	users := testkit.Spaced(0, 7, 3000)
+	ns.Deliver(writer, aggregator.DefaultEvent, 2*day, users...)
+	ns.Deliver(writer, aggregator.DefaultEvent, day, users[:2000]...)
+	ns.Deliver(writer, aggregator.DefaultEvent, 0, users[:1000]...)
+	wantReturns := func(f filter, want ...int) {
+		t.Helper()
+		table := testkit.Get(f.on(t, p, aggregator.DefaultEvent).Retention(ctx, aggregator.Last(2*day), aggregator.RetentionOptions{}))(t)
+		if have := table.Cohorts[0].Returned; !slices.Equal(have, want) {
+			t.Errorf("with %+v the first cohort is %v, want %v", f, have, want)
+		}
+	}
+	wantStaff := func(staff ...int) {
+		t.Helper()
+		wantReturns(filter{only: []string{"staff"}}, staff...)
+		wantReturns(filter{except: []string{"staff"}}, 3000-staff[0], 2000-staff[1], 1000-staff[2])
+		wantReturns(filter{}, 3000, 2000, 1000)
+	}
+	wantStaff(0, 0, 0)
+	writer.Deliver("staff", users[0], users[1500], users[2500])
+	wantStaff(3, 2, 1)
+	p.MarkAll("staff", users[2501])
+	wantStaff(4, 2, 1)
+	testkit.Must(t, p.In("staff").Forget(ctx, users[0]))
+	wantStaff(3, 1, 0)
+	writer.Deliver("staff", users[1:1000]...)
+	wantStaff(1002, 1000, 999)
 }
