@@ -2,7 +2,7 @@
 //
 // Each of its parts uses only those above it in this list, and the parts that queries share have a lock each:
 //
-//   - content.go is what can be cached: a set of users (users.go), a sheet (sheets.go), users by event (byevent.go),
+//   - content.go is what can be cached: a set of users (users.go), a sheet (sheets.go), users by event (byevent.go, eventcounts.go),
 //     each user's newest bucket (lastseenresult.go, recency.go), or a query's own result.
 //   - cache.go keeps pages and results (cacheresults.go) within a number of bytes, and applies changes to them.
 //     cacheroom.go says what gives way. They know no Redis.
