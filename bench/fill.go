@@ -52,7 +52,8 @@ func (h *history) fill(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, f.marker.Close(ctx)) }()
 
-	for _, step := range []func(context.Context) error{f.fillEarlierDays, f.fillToday, f.compactor.Summarize, f.fillSortedSets} {
+	steps := []func(context.Context) error{f.fillEarlierDays, f.fillGroups, f.fillToday, f.compactor.Summarize, f.fillSortedSets}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -127,28 +128,41 @@ func (f *filler) mark(ctx context.Context, visits []visit) error {
 	return cmp.Or(f.compactor.Fold(ctx, bitpage.AllLanes), f.compactor.Pack(ctx))
 }
 
-// note gives the model and the peers' bitmaps visits that lie in one bitmap.
+// note gives the model and the peers' bitmaps and sets visits that lie in one bitmap.
 // It writes that whole, since one that SETBIT has grown can take up to twice the memory.
 func (f *filler) note(ctx context.Context, visits []visit) error {
+	var all []uint32
 	for _, v := range visits {
 		f.model.add(v.profiles, v.at)
+		all = append(all, v.profiles...)
 	}
-	if !slices.Contains(f.peers, bitmaps) {
-		return nil
-	}
-	bitmap := make([]byte, (f.profiles*f.copies+7)/8)
-	for _, v := range visits {
-		for _, number := range f.usersOf(v.profiles) {
-			bitmap[number/8] |= 0x80 >> (number % 8)
-		}
-	}
-	key := f.bitmapKey(visits[0].at)
 	pipe := f.bed.rdb.Pipeline()
-	pipe.Set(ctx, key+":added", bitmap, 0)
-	pipe.BitOpOr(ctx, key, key, key+":added")
-	pipe.Del(ctx, key+":added")
+	f.addToDaySets(ctx, pipe, all, visits[0].at)
+	if slices.Contains(f.peers, bitmaps) {
+		key := f.bitmapKey(visits[0].at)
+		pipe.Set(ctx, key+":added", f.bitmapOf(f.usersOf(all)), 0)
+		pipe.BitOpOr(ctx, key, key, key+":added")
+		pipe.Del(ctx, key+":added")
+	}
 	_, err := pipe.Exec(ctx)
 	return err
+}
+
+// fillGroups marks all members of each group on the first day, as an import would.
+func (f *filler) fillGroups(ctx context.Context) error {
+	if !f.groups {
+		return nil
+	}
+	for event, isMember := range groups {
+		members := f.usersOf(membersAmong(distinctIDs(f.profiles, f.profiles), isMember))
+		for users := range slices.Chunk(members, 500_000) {
+			marks := aggregator.Marks{Event: event, At: startOfLast(f.days), IDs: mapSlice(users, f.idOf)}
+			if err := f.marker.MarkBatchSync(ctx, marks); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (f *filler) fillSortedSets(ctx context.Context) error {
@@ -223,7 +237,7 @@ func (f *filler) pageAt(n int) bitpage.Page {
 	return bitpage.SmallBit(uint32(n * bitpage.Bits)).Page
 }
 
-// writeClosedDay writes the default event's packed pages for one day, and for its hours if the visits are in several.
+// writeClosedDay writes the packed pages for one day, and for its hours if the visits are in several.
 func (f *filler) writeClosedDay(ctx context.Context, visits []visit) error {
 	var all []uint32
 	for _, v := range visits {
@@ -237,8 +251,18 @@ func (f *filler) writeClosedDay(ctx context.Context, visits []visit) error {
 	return f.writePacked(ctx, calendar.Day, visit{visits[0].at, all})
 }
 
-// writePacked writes the keys of one bucket and their entries in the registry, as docs/storage.md describes them.
+// writePacked writes one bucket of the default event, and of each group.
 func (f *filler) writePacked(ctx context.Context, tier calendar.Tier, v visit) error {
+	for event, profiles := range f.byEvent(v.profiles) {
+		if err := f.writePackedEvent(ctx, event, tier, visit{v.at, profiles}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writePackedEvent writes the keys of one bucket and their entries in the registry, as docs/storage.md describes them.
+func (f *filler) writePackedEvent(ctx context.Context, event string, tier calendar.Tier, v visit) error {
 	const wordsInPage = bitpage.Bits / 64
 	var pages [][]uint64
 	for _, place := range f.usersOf(v.profiles) {
@@ -259,7 +283,7 @@ func (f *filler) writePacked(ctx context.Context, tier calendar.Tier, v visit) e
 		if users.IsEmpty() {
 			continue
 		}
-		ref := store.Ref{Event: aggregator.DefaultEvent, Page: f.pageAt(n), Bucket: bucket}
+		ref := store.Ref{Event: event, Page: f.pageAt(n), Bucket: bucket}
 		pipe.HSet(ctx, f.store.Keys.Registry(ref.Event), fmt.Sprint(ref.Page.Lane, ":", ref.Page.Number), days)
 		pipe.Set(ctx, f.store.Keys.Packed(ref.Location()), bitpage.EncodePacked(users), oneDay)
 	}

@@ -28,6 +28,7 @@ type peerData string
 const (
 	sortedSets peerData = "sorted sets" // one for each event, which scores each user by when they were last seen
 	bitmaps    peerData = "bitmaps"     // one for each day, or without days for each minute, by the users' numbers
+	daySets    peerData = "sets"        // one for each tenant and day
 )
 
 // historyPlan describes the marks of a history.
@@ -40,6 +41,7 @@ type historyPlan struct {
 	days    int  // the last of them is today; with 0 there are only the minutes
 	minutes int  // the last of them is still open
 	tenants int  // each profile's marks also go into its tenant's event
+	groups  bool // and into the events of its groups
 	uuids   bool // a user's ID is a UUID, and otherwise their number
 	peers   []peerData
 	rounds  int
@@ -98,6 +100,9 @@ func (h *history) describe() string {
 	if h.tenants > 0 {
 		text += fmt.Sprintf(" in %s tenants", withCommas(h.tenants))
 	}
+	if h.groups {
+		text += ", of whom a third have a paid plan and one in a hundred is staff"
+	}
 	text += ": "
 	if h.days > 0 {
 		text += fmt.Sprintf("%s on each of %d days, and ", users(h.perDay), h.days)
@@ -149,6 +154,15 @@ func (h *history) bitmapStep() time.Duration {
 
 func (h *history) bitmapKey(at time.Time) string {
 	return h.key(bitmaps, strconv.FormatInt(at.Truncate(h.bitmapStep()).Unix(), 10))
+}
+
+// bitmapOf returns a plain bitmap of some users that has room for all.
+func (h *history) bitmapOf(users []uint32) []byte {
+	bitmap := make([]byte, (h.profiles*h.copies+7)/8)
+	for _, number := range users {
+		bitmap[number/8] |= 0x80 >> (number % 8)
+	}
+	return bitmap
 }
 
 // bitmapKeys returns those of a span, oldest first.
@@ -276,6 +290,7 @@ func (h *history) record(ctx context.Context, profiles []uint32, at time.Time) e
 	if slices.Contains(h.peers, sortedSets) {
 		h.addToSortedSets(ctx, pipe, profiles)
 	}
+	h.addToDaySets(ctx, pipe, profiles, at)
 	if slices.Contains(h.peers, bitmaps) {
 		for _, number := range h.usersOf(profiles) {
 			pipe.SetBit(ctx, h.bitmapKey(at), int64(number), 1)
@@ -297,6 +312,11 @@ func (h *history) byEvent(profiles []uint32) map[string][]uint32 {
 		for _, profile := range profiles {
 			event := eventName(tenantOf(profile, h.tenants))
 			events[event] = append(events[event], profile)
+		}
+	}
+	if h.groups {
+		for event, isMember := range groups {
+			events[event] = membersAmong(profiles, isMember)
 		}
 	}
 	return events

@@ -48,6 +48,8 @@ func comparisons(bed *testbed, s scale) []comparison {
 		longHistoryRows(bed, s, "Long history, integer IDs", false),
 		longHistoryRows(bed, s, "Long history, UUIDs", true),
 		wideRangeRows(bed, s),
+		groupRows(bed, s, "integer IDs", false),
+		groupRows(bed, s, "UUIDs", true),
 		writingRows(bed, s),
 		presenceRows(bed, s),
 	)
@@ -161,6 +163,46 @@ func wideRangeRows(bed *testbed, s scale) []comparison {
 		copies: 200, profiles: s.of(150_000), perDay: s.of(7500), perMinute: s.of(75), perFlush: s.of(100),
 	})
 	return []comparison{h.redisTraffic(trendsView(), afterFlush)}
+}
+
+// groupRows is about filters and breakdowns. Each workload's name has the word Groups, for --rows.
+func groupRows(bed *testbed, s scale, ids string, uuids bool) []comparison {
+	profiles := 50_000
+	if uuids {
+		profiles = 15_000 // since each name takes Redis's memory
+	}
+	month := newHistory(bed, historyPlan{
+		name: "Groups in a month, " + ids, uuids: uuids, days: 31, minutes: 5, groups: true, peers: []peerData{bitmaps}, rounds: 7,
+		copies: 200, profiles: s.of(profiles), perDay: s.of(5000), perMinute: s.of(50), perFlush: s.of(5),
+	})
+	tenants := newHistory(bed, historyPlan{
+		name: "Groups in tenants, " + ids, uuids: uuids, days: 31, minutes: 5, tenants: s.of(3000), groups: true, rounds: 9,
+		copies: 1, profiles: s.of(300_000), perDay: s.of(30_000), perMinute: s.of(3000), perFlush: s.of(50),
+	})
+	chart := newHistory(bed, historyPlan{
+		name: "Groups to chart, " + ids, uuids: uuids, days: 30, minutes: 5, tenants: s.of(369), peers: []peerData{daySets}, rounds: 7,
+		copies: 10, profiles: s.of(100_000), perDay: s.of(10_000), perMinute: s.of(300), perFlush: s.of(5),
+	})
+	many := newHistory(bed, historyPlan{
+		name: "Groups of one user, " + ids, uuids: uuids, days: 90, minutes: 5, tenants: s.of(10_000), peers: []peerData{sortedSets}, rounds: 7,
+		copies: 1, profiles: s.of(300_000), perDay: s.of(30_000), perMinute: s.of(3000), perFlush: s.of(50),
+	})
+	return []comparison{
+		month.ask(filteredCount(30), cold),
+		month.ask(filteredCount(30), exact),
+		month.ask(filteredSeries(30), exact),
+		month.ask(filteredRetention(30), exact),
+		month.ask(filteredCount(30), afterFlush),
+		month.ask(filteredSeries(30), afterFlush),
+		month.ask(filteredRetention(30), afterFlush),
+		tenants.bills(lastDays(30), cold),
+		tenants.bills(lastDays(30), afterFlush),
+		chart.ask(seriesByEvent(30), cold),
+		chart.ask(seriesByEvent(30), exact),
+		chart.ask(seriesByEvent(30), afterFlush),
+		many.ask(eventsOfUser(), cold),
+		many.ask(eventsOfUser(), exact),
+	}
 }
 
 // writingRows is what steady marks cost in bytes, and in the CPU of a sidecar without Redis.
