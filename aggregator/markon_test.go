@@ -18,7 +18,8 @@ var (
 	farEast = time.FixedZone("UTC+14", 14*60*60)
 	farWest = time.FixedZone("UTC-12", -12*60*60)
 	// threeDates is a time at which UTC-12, UTC and UTC+14 each have a date of their own.
-	threeDates = rig.Noon.Add(-90 * time.Minute)
+	// It is yesterday, so that the slower of the two clocks is the test's at any hour.
+	threeDates = rig.Noon.Add(-day - 90*time.Minute)
 	datesKeep  = aggregator.Keep{Minutes: 10 * time.Minute, Hours: 2 * time.Hour, Days: 5 * day}
 )
 
@@ -97,7 +98,7 @@ func TestAMarkForADateGoesIntoThatDayAlone(t *testing.T) {
 
 func TestADateAndTheMinuteOfItsMidnightAreKeptApart(t *testing.T) {
 	t.Parallel()
-	midnight := rig.Noon.Truncate(day)
+	midnight := threeDates.Truncate(day)
 	ns := rig.New(t, redistest.Mini(t), rig.Config{Now: midnight, Zone: testkit.Get(time.LoadLocation("America/Los_Angeles"))(t)})
 	p := ns.Start()
 	p.Hook.CutAll()
@@ -270,7 +271,7 @@ func TestDaysAheadOfTheZoneAreFoundWithoutTheRegistryAndFollowTheRetention(t *te
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		// Tomorrow's date keeps Redis's own clock from covering the day.
-		ns := rig.New(t, s, rig.Config{Now: threeDates.Add(day), Zone: testkit.Get(time.LoadLocation("Etc/GMT+12"))(t), Keep: datesKeep})
+		ns := rig.New(t, s, rig.Config{Now: threeDates.Add(2 * day), Zone: testkit.Get(time.LoadLocation("Etc/GMT+12"))(t), Keep: datesKeep})
 		p, date := ns.Start(), ns.Now().In(farEast)
 		markOn(t, p, "studied", date, rig.Crowd(0)...)
 		testkit.Must(t, p.Flush(ctx))
@@ -330,6 +331,41 @@ func TestMarksForADateComeThroughABackup(t *testing.T) {
 			t.Errorf("the restore has written %v", finer)
 		}
 	})
+}
+
+func TestABackupOfAFullRedisHasThePendingMarksForADate(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t)
+	p := datesNamespace(t, server, "Pacific/Pago_Pago").Start()
+	testkit.Get(p.Settings(ctx))(t)
+	server.Do("CONFIG", "SET", "maxmemory", "1")
+	users := markThreeDates(t, p, "studied")
+	testkit.WantError(t, p.Flush(ctx), aggregator.ErrUnavailable, "maxmemory")
+
+	target := datesNamespace(t, redistest.Real(t), "Pacific/Pago_Pago")
+	restore(t, target.Start(), backupOf(t, p))
+	for zone, marked := range users {
+		wantStoredOn(t, target, "studied", threeDates.In(zone), marked...)
+	}
+	if finer := target.Keys("*:[mh]20*"); len(finer) > 0 {
+		t.Errorf("the restore has written %v", finer)
+	}
+}
+
+func TestADayThatHasNotBegunGoesOnTheExpiryListOfARedisThatEvicts(t *testing.T) {
+	t.Parallel()
+	server := redistest.Real(t, "--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
+	ns := rig.New(t, server, rig.Config{Now: time.Now(), Zone: testkit.Get(time.LoadLocation("Etc/GMT+12"))(t), Keep: datesKeep})
+	p, date := ns.Start(), ns.Now().In(farEast)
+	markOn(t, p, "studied", date, rig.Crowd(0)...)
+	testkit.Must(t, p.Flush(ctx))
+
+	page := dayName(date) + ":0:studied"
+	due := time.Unix(int64(ns.Client.ZScore(ctx, ns.Prefix+":{i0}:expiry", "page:"+page).Val()), 0)
+	want := time.Unix(calendar.DateOf(date).EndsEverywhere(), 0).Add(datesKeep.Days + calendar.Grace)
+	if ttl := ns.Client.TTL(ctx, ns.Prefix+":{i0}:plain:"+page).Val(); ttl != -1 || due.Sub(want).Abs() > 5*time.Minute {
+		t.Errorf("the page has a TTL of %v and is due at %v, want none and %v", ttl, due, want)
+	}
 }
 
 func TestAMarkForADateThatALimitRefusesMakesItsDayWarn(t *testing.T) {
