@@ -18,8 +18,9 @@ type Group struct {
 	// owners has the events with keys of their own in each page.
 	owners map[bitpage.Page][]string
 	slots  [bitpage.Slots]groupSlot
-	// events returns those that have any entry, in order.
+	// events returns those that have any entry, in order, and size is their number.
 	events func() []string
+	size   int
 
 	// isOutdated is set once the registry has more for one of the events. The registry cache's lock guards it.
 	isOutdated bool
@@ -40,18 +41,35 @@ func newGroup(entries map[string]map[bitpage.Page]DayRange) *Group {
 		return slices.DeleteFunc(events, func(event string) bool { return len(entries[event]) == 0 })
 	})
 	for event, pages := range entries {
-		for page, days := range pages {
-			g.merged[page] = g.merged[page].Widened(days)
-			if page == InSheets {
-				slot := &g.slots[bitpage.SlotOf(event)]
-				slot.event = event
-				slot.days = slot.days.Widened(days)
-			} else {
-				g.owners[page] = append(g.owners[page], event)
-			}
+		g.add(event, pages)
+	}
+	for _, slot := range &g.slots {
+		if slot.event != "" {
+			g.merged[InSheets] = g.merged[InSheets].Widened(slot.days)
 		}
 	}
 	return g
+}
+
+// add takes in an event's entries, but leaves the days in sheets out of merged.
+func (g *Group) add(event string, pages map[bitpage.Page]DayRange) {
+	if len(pages) > 0 {
+		g.size++
+	}
+	if days, isInSheets := pages[InSheets]; isInSheets {
+		slot := &g.slots[bitpage.SlotOf(event)]
+		slot.event = event
+		slot.days = slot.days.Widened(days)
+		if len(pages) == 1 { // as for nearly all of thousands of events, whose maps are slow to go through
+			return
+		}
+	}
+	for page, days := range pages {
+		if page != InSheets {
+			g.merged[page] = g.merged[page].Widened(days)
+			g.owners[page] = append(g.owners[page], event)
+		}
+	}
 }
 
 // addGroup lets the metadata answer for a pattern as for an event.
@@ -88,6 +106,9 @@ func (m *Metadata) Days(selector string) (all DayRange) {
 
 // Events returns, in order, the events that a pattern which was read matches. The caller must not change the list.
 func (m *Metadata) Events(pattern string) []string { return m.Groups[pattern].events() }
+
+// EventCount returns the length of [Metadata.Events], without sorting them.
+func (m *Metadata) EventCount(pattern string) int { return m.Groups[pattern].size }
 
 // Owners returns the events of a pattern that may have keys of their own during
 // its buckets, and lets the metadata answer for each. The others are wholly in sheets.

@@ -190,12 +190,17 @@ func (s *Store) scanMetadata(m *Metadata, result redisrun.Result, events []strin
 		m.RegistryEra = NewToken() // the entries are of two eras, so they can be compared with no others
 	}
 	read = len(result.Reply)
+	parsed := map[string]eventEntries{} // small events that have the same days have the same text
 	for _, event := range events[:read] {
 		var text string
 		if err := result.Take(&text); err != nil {
 			return 0, err
 		}
-		entries := s.lastEntries.of(text, parseEntries)
+		entries, isParsed := parsed[text]
+		if !isParsed {
+			entries = s.lastEntries.of(text, parseEntries)
+			parsed[text] = entries
+		}
 		m.Registry[event] = entries.pages
 		if entries.garbage != nil {
 			if m.garbage == nil {

@@ -68,18 +68,22 @@ func (f *followedRegistry) groupOf(pattern string) (group *Group, unread []strin
 	if latest := f.groups.Get(pattern); latest != nil && !latest.isOutdated {
 		return latest, nil
 	}
-	entries := map[string]map[bitpage.Page]DayRange{}
-	for event, pages := range f.entries {
+	var events []string
+	for event := range f.entries {
 		if !ident.Selects(pattern, event) {
 			continue
 		}
-		entries[event] = pages
+		events = append(events, event)
 		if !f.isWhole[event] {
 			unread = append(unread, event)
 		}
 	}
 	if unread != nil {
 		return nil, unread
+	}
+	entries := make(map[string]map[bitpage.Page]DayRange, len(events))
+	for _, event := range events {
+		entries[event] = f.entries[event]
 	}
 	group = newGroup(entries)
 	if len(entries) > 0 { // or else made-up patterns would fill the memory

@@ -140,7 +140,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 	pages := make([]queuedPage, 0, min(len(queue.refs), store.PagesPerTrip))
 	var cached bitpage.Parts // one array for all the pages
 	wants := map[bitpage.Page]store.Want{}
-	sheetsAt := map[store.Ref]int{}
+	var sheetsAt map[store.Ref]int
 	bought := 0
 	for i, ref := range queue.refs {
 		if ref.Sheet {
@@ -149,6 +149,9 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 				queue.abandonHalfRead(i) // the days of a lacking summary may have been queued before it
 				pages = append(pages, queuedPage{repeats: i - first})
 				continue
+			}
+			if sheetsAt == nil { // most of the refs from here on are sheets, and a map is slow to grow
+				sheetsAt = make(map[store.Ref]int, cap(pages)-min(i, cap(pages)))
 			}
 			sheetsAt[key] = i
 		}

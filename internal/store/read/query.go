@@ -192,6 +192,9 @@ func (q *Query) Days(selector string) store.DayRange { return q.found.Days(selec
 // Events returns, in order, the events that a pattern of the query matches. The caller must not change the list.
 func (q *Query) Events(pattern string) []string { return q.found.Events(pattern) }
 
+// EventCount returns the length of [Query.Events], at less cost.
+func (q *Query) EventCount(pattern string) int { return q.found.EventCount(pattern) }
+
 // Owners returns the events of a pattern that have keys of their own, outside its sheets. Each can then be a source.
 func (q *Query) Owners(pattern store.Source) []string { return q.found.Owners(pattern) }
 

@@ -19,6 +19,7 @@
 //     turn.go keeps long queries from taking every processor.
 //     summaries.go reads a month's summary in place of its days.
 //   - lastseen.go finds users' newest buckets, in a cached result or else by search.go.
+//     lastseen_byevent.go finds them in each of a pattern's events.
 package read
 
 import (
