@@ -69,9 +69,9 @@ func TestWarmBreakdownsFollowEveryKindOfChange(t *testing.T) {
 		farAway := fmt.Sprint(3 * bitpage.Bits)
 		for _, change := range []func(){
 			func() {
-				for ago := range time.Duration(3) {
-					ns.Mark(writer, "plan:pro", ago*day, "1", "2", "ann", farAway)
-					ns.Mark(writer, "plan:team", ago*day, "2", "bob")
+				for ago := time.Duration(0); ago < 3*day; ago += day {
+					ns.Mark(writer, "plan:pro", ago, "1", "2", "ann", farAway)
+					ns.Mark(writer, "plan:team", ago, "2", "bob")
 				}
 				ns.Deliver(writer, "staff", 9*day, "2")
 			},
@@ -87,6 +87,12 @@ func TestWarmBreakdownsFollowEveryKindOfChange(t *testing.T) {
 				ns.Mark(asker, "plan:pro", 2*day, "1", "9000", "eve")
 				ns.Mark(asker, "plan:trial", day, "1", "eve")
 				ns.Mark(asker, "plan:team", 0, "1", "3", "eve")
+			},
+			func() { // So do these marks for dates, of which tomorrow has begun in Kiribati.
+				for _, date := range []time.Time{ns.Now().Add(-day), ns.Now(), ns.Now().Add(day)} {
+					testkit.Must(t, asker.MarkBatch(aggregator.Marks{Event: "plan:dated", On: date, IDs: []string{"1", "eve"}}))
+					ns.Model.AddOn("plan:dated", date, time.UTC, "1", "eve")
+				}
 			},
 			func() { testkit.Must(t, asker.Flush(ctx)) },
 			func() {
@@ -114,13 +120,31 @@ func TestWarmBreakdownsFollowEveryKindOfChange(t *testing.T) {
 	})
 }
 
+func TestASeriesByEventOfManyBusyEvents(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	p := ns.Start()
+	want := map[string]int{}
+	for plan := range 70 {
+		p.Deliver(fmt.Sprint("plan:", plan), "0", "1") // which stay in a sheet
+		p.MarkAll(fmt.Sprint("plan:", plan), testkit.Numbers(1, bitpage.BusyUsers+plan)...)
+		want[fmt.Sprint("plan:", plan)] = 1 + bitpage.BusyUsers + plan
+	}
+	testkit.Must(t, p.Flush(ctx))
+	for _, period := range []string{"today", "yesterday"} {
+		breakdown := testkit.Get(p.In("plan:*").SeriesByEvent(ctx, aggregator.Period(period), aggregator.Day))(t)
+		wantEqual(t, breakdown.Points[0].Counts, want)
+		ns.Advance(day)
+	}
+}
+
 func TestAWarmSeriesByEventReadsNoPages(t *testing.T) {
 	t.Parallel()
 	ns := rig.New(t, redistest.Real(t), rig.Config{})
 	writer := ns.Start()
-	for ago := range time.Duration(20) {
+	for ago := time.Duration(0); ago < 20*day; ago += day {
 		for plan := range 10 {
-			ns.Mark(writer, fmt.Sprint("plan:", plan), ago*day, testkit.Spaced(plan, 11, 900)...)
+			ns.Mark(writer, fmt.Sprint("plan:", plan), ago, testkit.Spaced(plan, 11, 900)...)
 		}
 	}
 	testkit.Must(t, writer.Flush(ctx))

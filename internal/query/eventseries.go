@@ -22,7 +22,7 @@ func (r *Reading) EventCount(selector string) int {
 	if !ident.IsPattern(selector) {
 		return 1
 	}
-	return len(r.stored.Events(selector))
+	return r.stored.EventCount(selector)
 }
 
 // CountStepsByEvent counts the users of each of a pattern's steps, event by event.
@@ -55,12 +55,35 @@ func (r *Reading) countRunningStep(ctx context.Context, step store.Source) (Step
 	counter := newEventCounter(step.Cover)
 	counter.groups = []string{step.Event}
 	counter.plan()
-	if err := counter.read(ctx, r); err != nil {
+	if err := counter.readSheets(ctx, r); err != nil {
+		return StepCounts{}, err
+	}
+	if err := r.countOwners(ctx, counter); err != nil {
 		return StepCounts{}, err
 	}
 	// The union comes last, so that marks which land meanwhile cannot leave it below one of its events.
 	users, err := r.count(ctx, []store.Source{step})
 	return StepCounts{Users: users, Each: counter.counts}, err
+}
+
+// countOwners counts the events that a counter's sheets have only in part. If they are few it counts each by itself,
+// which takes more round trips at first. The cache then keeps each one's union, which need not be joined again.
+func (r *Reading) countOwners(ctx context.Context, counter *eventCounter) error {
+	const fewOwners = 64
+	if len(counter.singles) > fewOwners {
+		return counter.readSingles(ctx, r)
+	}
+	for _, event := range counter.singles {
+		users, err := r.count(ctx, []store.Source{counter.source(event)})
+		if err != nil {
+			return err
+		}
+		delete(counter.counts, event)
+		if users > 0 {
+			counter.counts[event] = users
+		}
+	}
+	return nil
 }
 
 func (r *Reading) countClosedSteps(ctx context.Context, steps []store.Source) ([]StepCounts, error) {

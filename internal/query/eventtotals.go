@@ -87,11 +87,11 @@ func (t *eventTotals) add(step int, page *pageCounts) {
 		return
 	}
 	indexes := t.indexesOf(page.events)
-	totals := append(t.each[step], make([]uint32, len(t.events)-len(t.each[step]))...)
+	t.each[step] = append(t.each[step], make([]uint32, len(t.events)-len(t.each[step]))...)
+	totals := t.each[step]
 	for _, count := range page.each {
 		totals[indexes[count.event]] += count.users
 	}
-	t.each[step] = totals
 	t.users[step] += page.users
 }
 
