@@ -79,6 +79,11 @@ func (h *datedHistory) want(p *rig.Process, lastDay int) {
 	if !all.To.Equal(h.day(lastDay + 1)) {
 		h.t.Fatalf("all that is kept ends at %v, want %v", all.To, h.day(lastDay+1))
 	}
+	// So many names are read by a pattern over them.
+	each := testkit.Get(p.CountEach(ctx, aggregator.Period("all"), testkit.Names("lesson:", 0, 200)...))(h.t)
+	if !each.To.Equal(all.To) || each.Users["lesson:1"] != len(h.Model.Everybody("lesson:1")) {
+		h.t.Fatalf("among many, the event has %d users up to %v", each.Users["lesson:1"], each.To)
+	}
 	if days := testkit.Get(p.EventDays(ctx))(h.t)["lesson:1"]; !days.Last.Equal(h.day(lastDay)) {
 		h.t.Fatalf("the event's last day is %v, want %v", days.Last, h.day(lastDay))
 	}

@@ -3,6 +3,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -74,6 +75,11 @@ func (r *Reading) endOf(span calendar.Span, selectors ...string) int64 {
 	}
 	cal := &r.attempt.Calendar
 	last := cal.DateAt(r.attempt.Now)
+	// Many names are read by a pattern over them, and the reading then knows only the pattern's days.
+	isInPattern := func(selector string) bool { return r.stored.Days(selector).Last == 0 && r.stored.Knows(selector) }
+	if slices.ContainsFunc(selectors, isInPattern) {
+		selectors = slices.Concat(selectors, r.selectors)
+	}
 	for _, selector := range selectors {
 		last = max(last, r.stored.Days(selector).Last, r.lastPendingDate(selector))
 	}
