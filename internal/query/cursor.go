@@ -26,7 +26,7 @@ type listCursor struct {
 	Terms    []pinnedTerm          `json:"s"`
 	All      int                   `json:"a"`
 	Any      int                   `json:"y,omitempty"`
-	Filter   Filter                `json:"g,omitzero"`
+	Filter   *Filter               `json:"g,omitempty"`
 	Count    int                   `json:"c"`
 	Versions *store.LatestVersions `json:"h,omitempty"`
 	Next     listPosition          `json:"n"`
@@ -51,7 +51,10 @@ func (p listPosition) page() bitpage.Page { return bitpage.Page{Lane: p.Lane, Nu
 
 // firstCursor returns the cursor that a listing's first page ends with.
 func firstCursor(r *Reading, f formula, count int, next listPosition) listCursor {
-	c := listCursor{All: f.all, Any: f.any, Filter: r.attempt.filter, Count: count, Next: next}
+	c := listCursor{All: f.all, Any: f.any, Count: count, Next: next}
+	if !r.attempt.filter.IsZero() {
+		c.Filter = new(r.attempt.filter)
+	}
 	versions := r.dictionary.LatestVersions()
 	if versions != (store.LatestVersions{}) {
 		c.Versions = &versions
@@ -69,6 +72,13 @@ func (c listCursor) versions() *store.LatestVersions {
 		return &store.LatestVersions{}
 	}
 	return c.Versions
+}
+
+func (c listCursor) filter() Filter {
+	if c.Filter == nil {
+		return Filter{}
+	}
+	return *c.Filter
 }
 
 func (c listCursor) String() string { return encodeCursor(c) }
@@ -143,5 +153,5 @@ func CursorPins(text string) ([]string, Filter, error) {
 	for i, term := range c.Terms {
 		events[i] = term.Event
 	}
-	return events, c.Filter, err
+	return events, c.filter(), err
 }

@@ -43,7 +43,7 @@ func (e *Engine) Continue(ctx context.Context, text string, limit int) (Listing,
 	if err != nil {
 		return Listing{}, err
 	}
-	listing, err := Run(ctx, e, cursor.Filter, func(attempt *Attempt) (Listing, error) {
+	listing, err := Run(ctx, e, cursor.filter(), func(attempt *Attempt) (Listing, error) {
 		return attempt.listFrom(ctx, cursor, limit)
 	})
 	if redisrun.IsStale(err) {

@@ -45,10 +45,11 @@ func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages [
 func (r *Reading) WalkCounts(
 	ctx context.Context, sources []store.Source, pages []bitpage.Page, visit func(page bitpage.Page, source, users int),
 ) error {
-	return r.walkUnmasked(ctx, sources, pages, nil, func(page bitpage.Page, source int, users bitpage.Parts) error {
-		visit(page, source, r.Mask(page).Count(users))
-		return nil
-	})
+	count := func(page bitpage.Page, source int, users bitpage.Parts) error {
+		visit(page, source, r.Mask(page).Count(r.appendPending(users, sources[source], page)))
+		return redisrun.Diagnose(ctx.Err())
+	}
+	return r.stored.Read(ctx, read.Plan{Sources: sources, Pages: pages, Visit: count})
 }
 
 // walkUnmasked adds the pending marks to what is stored, and takes nobody out. Only is as in [read.Plan].
