@@ -291,3 +291,23 @@ func TestAWarmRetentionTableTakesInThoseWhoJoinOrLeaveAGroup(t *testing.T) {
 	writer.Deliver("staff", users[1:1000]...)
 	wantStaff(1002, 1000, 999)
 }
+
+func TestCountsWithAMaximumAgeHaveTheProcesssOwnNewMembers(t *testing.T) {
+	t.Parallel()
+	p, ns := rig.Embedded(t)
+	users := slices.Concat(testkit.Numbers(0, 20), testkit.UUIDs(0, 20))
+	ns.Deliver(p, "staff", 0, users[0])
+	p.MarkAll("t:1", users...) // so many that an unfiltered count is a running one
+	people := testkit.Get(p.In("t:1").Except("staff"))(t)
+	for i, joining := range []string{users[0], users[1], users[39]} {
+		p.MarkAll("staff", joining)
+		for range 3 {
+			everybody := testkit.Get(p.In("t:1").CountCached(ctx, twoHours, time.Hour))(t).Users
+			count := testkit.Get(people.CountCached(ctx, twoHours, time.Hour))(t).Users
+			each := testkit.Get(people.CountEachCached(ctx, twoHours, time.Hour))(t).Users["t:1"]
+			if everybody != 40 || count != 39-i || each != 39-i {
+				t.Fatalf("there are %d users, and without %d of the staff %d and %d", everybody, i+1, count, each)
+			}
+		}
+	}
+}
