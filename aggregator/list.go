@@ -141,9 +141,7 @@ func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging
 			return Listing{}, err
 		}
 	}
-	checked := query.Segment{
-		All: queryTerms(segment.All), Any: queryTerms(segment.Any), None: queryTerms(segment.None), Filter: filter,
-	}
+	checked := query.Segment{All: queryTerms(segment.All), Any: queryTerms(segment.Any), None: queryTerms(segment.None)}
 	terms := slices.Concat(checked.All, checked.Any, checked.None)
 	for _, term := range terms {
 		if err := ident.CheckSelector(term.Event); err != nil {
@@ -158,7 +156,7 @@ func (a *Aggregator) Segment(ctx context.Context, segment Segment, paging Paging
 		return Listing{}, fault.New(ErrLimitExceeded,
 			"the segment has %d terms: use at most %d", len(terms), query.MaxTerms)
 	}
-	return a.list(ctx, paging, func(limit int) (query.Listing, error) { return a.engine.List(ctx, checked, limit, 0) })
+	return a.list(ctx, paging, func(limit int) (query.Listing, error) { return a.engine.List(ctx, checked, filter, limit, 0) })
 }
 
 func queryTerms(terms []Term) []query.Term {

@@ -55,8 +55,8 @@ func (m markedUsers) check(ctx context.Context, event string, ids []string, maxA
 }
 
 func (m markedUsers) firstPage(ctx context.Context, event string, limit int, maxAge time.Duration) (query.Listing, error) {
-	segment := query.Segment{All: []query.Term{{Event: event, Window: m.window}}, Filter: m.filter}
-	return m.engine.List(ctx, segment, limit, maxAge)
+	segment := query.Segment{All: []query.Term{{Event: event, Window: m.window}}}
+	return m.engine.List(ctx, segment, m.filter, limit, maxAge)
 }
 
 func (m markedUsers) set(ctx context.Context, event string) (*query.Set, error) {

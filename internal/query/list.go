@@ -22,9 +22,10 @@ type Listing struct {
 	Coverage
 }
 
-// List returns the first page of a segment's users, as of at most maxAge ago. It reads all of them, for the count.
-func (e *Engine) List(ctx context.Context, segment Segment, limit int, maxAge time.Duration) (Listing, error) {
-	return RunWithin(ctx, e, segment.Filter, maxAge, func(attempt *Attempt) (Listing, error) {
+// List returns the first page of a segment's users who pass a filter, as of at most maxAge ago.
+// It reads all of them, for the count.
+func (e *Engine) List(ctx context.Context, segment Segment, filter Filter, limit int, maxAge time.Duration) (Listing, error) {
+	return RunWithin(ctx, e, filter, maxAge, func(attempt *Attempt) (Listing, error) {
 		f, err := attempt.resolveSegment(segment)
 		if err != nil {
 			return Listing{}, err

@@ -21,10 +21,7 @@ const (
 
 // Segment is the users who are in every term of All, in at least one of Any
 // if it has any, and in none of None. Each term needs a window.
-type Segment struct {
-	All, Any, None []Term
-	Filter         Filter
-}
+type Segment struct{ All, Any, None []Term }
 
 // formula is a segment whose windows are resolved.
 type formula struct {
