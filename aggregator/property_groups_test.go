@@ -64,23 +64,32 @@ func (w *world) changeGroups(p *member) {
 	if len(filtered) == 0 {
 		return
 	}
-	asker, q := oneOf(w, p, w.readers[0]), oneOf(w, filtered...)
+	group := w.group()
+	asker, q := oneOf(w, p, w.readers[0]), oneOf(w, oneOf(w, filtered...), w.questionByDay(group))
 	w.ask(asker, q)
 	switch roll := w.random.IntN(10); {
 	case roll < 5:
-		w.join(p, w.group(), w.markTime())
+		w.join(p, group, w.markTime())
 	case roll < 8:
-		w.leave(p, w.group())
+		w.leave(p, group)
 	case roll < 9:
 		w.dropBots(p)
 	default:
-		w.join(p, w.group(), w.ns.Clock.Now().Add(time.Hour-modelKeep.Days))
+		w.join(p, group, w.ns.Clock.Now().Add(time.Hour-modelKeep.Days))
 		w.ask(asker, q)
 		w.advance(day + 2*time.Hour) // so those members expire
 	}
 	if w.isKept(q) {
 		w.ask(asker, q)
 	}
+}
+
+// questionByDay returns one whose closed days are cached, and depend on a group.
+func (w *world) questionByDay(group string) question {
+	q := w.question(oneOf(w, seriesQuestion, seriesQuestion, retentionQuestion, frequencyQuestion, rollingQuestion, lifecycleQuestion))
+	q.step, q.term = aggregator.Day, term{event: "*", last: modelKeep.Days / 2}
+	q.filter = oneOf(w, filter{only: []string{group}}, filter{except: []string{group}})
+	return q
 }
 
 func (w *world) bots() string { return fmt.Sprint("bot:", w.droppedBots) }
