@@ -26,8 +26,9 @@ import (
 
 const day = 24 * time.Hour
 
-// Noon keeps a test within one day, and its clock within a day of that of Redis.
-var Noon = time.Now().UTC().Truncate(day).Add(12 * time.Hour)
+// Noon keeps a test within one day. It is the next one, so that the test's clock is within a day of that of Redis
+// and never behind it: a raise of the retention goes by the later of the two.
+var Noon = time.Now().UTC().Add(12 * time.Hour).Truncate(day).Add(12 * time.Hour)
 
 // Config is how a namespace begins. What is not set has rollcall's default.
 type Config struct {
