@@ -40,6 +40,27 @@ func TestAFailoverThatLosesAWholeEventMakesNobodyLeave(t *testing.T) {
 	}
 }
 
+func TestTheDropOfOneEventDoesNotExplainALossInAnotherOfThePattern(t *testing.T) {
+	t.Parallel()
+	inPair(t, "course:*", func(f *liveFleet, _ *follower, _, other *rig.Process) {
+		f.deliver(other, "course:1", "1")
+		f.passUntil(40)
+		f.deliver(other, "course:2", "2")
+		f.pass(eraseMargin)
+		f.model.Drop("course:1")
+		testkit.Must(f.t, other.DropEvent(ctx, "course:1"))
+		f.pass(pastGrace)
+
+		// Only this later mark keeps the user in the window by the time that Redis loses it.
+		f.pass(liveWindow - 20*time.Second)
+		f.passUntil(55)
+		promote := f.replicate()
+		f.deliver(other, "course:2", "2")
+		f.passUntil(59)
+		f.promoteUnnoticedBy(other, promote)
+	})
+}
+
 // promoteUnnoticedBy makes sure that the views poll before the process sends its marks again.
 func (f *liveFleet) promoteUnnoticedBy(p *rig.Process, promote func()) {
 	f.t.Helper()

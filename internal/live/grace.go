@@ -56,12 +56,22 @@ type removalCheck struct {
 	erasures func() store.Erasures
 }
 
-func (c removalCheck) wasRemoved(id string, since time.Time) bool {
+func (c removalCheck) mayBeRemoved(id string, since time.Time) bool {
 	if c.refusals.has(c.selector, id) {
 		return true
 	}
 	erasures := c.erasures()
 	return erasures.Has(c.selector, id, since)
+}
+
+// wasRemoved is mayBeRemoved after a fault. The drop of one of a pattern's events does
+// not say which users were in it, so it must not take out those of the others.
+func (c removalCheck) wasRemoved(id string, since time.Time) bool {
+	if !ident.IsPattern(c.selector) || c.refusals.has(c.selector, id) {
+		return c.mayBeRemoved(id, since)
+	}
+	erasures := c.erasures()
+	return erasures.HasByID(c.selector, id, since)
 }
 
 // refusalLog has the users whose marks this process has lately given up at a limit. A view

@@ -54,6 +54,8 @@ func (s userState) isNewerThan(poll pollStart) bool { return s.markedAfter >= po
 
 func (s userState) wasMarkedSince(from int64) bool { return int64(s.marked)*60 >= from }
 
+func (s userState) arrivedAt() time.Time { return time.Unix(int64(s.arrived), 0) }
+
 // pollStart is a poll's number, and when it began in Unix seconds of the machine's clock.
 type pollStart struct{ number, began uint32 }
 
@@ -148,27 +150,25 @@ func (u *userSet[ID]) applyPoll(removed, added []ID, poll pollStart) (joining []
 func (u *userSet[ID]) hasLostUsers(unexpired []ID, poll pollStart, from int64, removals removalCheck) bool {
 	for _, id := range unexpired {
 		state, found := u.states.load(id)
-		if found && !state.polled && !u.wasRemoved(id, removals) {
+		if found && !state.polled && !removals.mayBeRemoved(textOf(id), state.arrivedAt()) {
 			return true
 		}
 	}
 	for _, id := range u.absent {
 		state, _ := u.states.load(id)
-		if !state.isNewerThan(poll) && state.wasMarkedSince(from) && !u.wasRemoved(id, removals) {
+		if !state.isNewerThan(poll) && state.wasMarkedSince(from) && !removals.mayBeRemoved(textOf(id), state.arrivedAt()) {
 			return true
 		}
 	}
 	return false
 }
 
-func (u *userSet[ID]) wasRemoved(id ID, removals removalCheck) bool {
-	state, _ := u.states.load(id)
-	return removals.wasRemoved(textOf(id), time.Unix(int64(state.arrived), 0))
-}
-
 // leaving returns the absent users who may go, which in a grace period is only the erased and the refused.
 func (u *userSet[ID]) leaving(inGrace bool, removals removalCheck) []ID {
-	return slices.DeleteFunc(slices.Clone(u.absent), func(id ID) bool { return inGrace && !u.wasRemoved(id, removals) })
+	return slices.DeleteFunc(slices.Clone(u.absent), func(id ID) bool {
+		state, _ := u.states.load(id)
+		return inGrace && !removals.wasRemoved(textOf(id), state.arrivedAt())
+	})
 }
 
 // remove takes the users out, unless they have been marked since the poll began.

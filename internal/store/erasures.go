@@ -83,15 +83,21 @@ func (e *Erasures) Dropped() (events []string) {
 // Has reports whether the user was erased from an event that the selector
 // selects, and possibly at or after a time.
 func (e *Erasures) Has(selector, id string, since time.Time) bool {
-	user := hashUser([]byte(id))
+	return e.HasByID(selector, id, since) || e.has(selector, userHash{}, since)
+}
+
+// HasByID is [Erasures.Has] without the drops.
+func (e *Erasures) HasByID(selector, id string, since time.Time) bool {
+	return e.has(selector, hashUser([]byte(id)), since)
+}
+
+func (e *Erasures) has(selector string, who userHash, since time.Time) bool {
 	for event, users := range e.latest {
 		if event != "" && !ident.Selects(selector, event) {
 			continue
 		}
-		for _, who := range [...]userHash{user, {}} {
-			if at, erased := users[who]; erased && !at.Before(since) {
-				return true
-			}
+		if at, erased := users[who]; erased && !at.Before(since) {
+			return true
 		}
 	}
 	return false
