@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -160,6 +162,57 @@ func TestAWarmSeriesByEventReadsNoPages(t *testing.T) {
 	breakdown := testkit.Get(asker.In("plan:*").SeriesByEvent(ctx, aggregator.Window{}, aggregator.Day))(t)
 	if today := breakdown.Points[len(breakdown.Points)-1]; today.Counts["plan:0"] != 901 || today.Users != 9001 {
 		t.Errorf("today is %+v, want 901 users of plan:0 and 9,001 in all", today)
+	}
+}
+
+func TestLastSeenByEventAsksForLargeSheetsOnlyTwice(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	writer := ns.Start()
+	// Each sheet is so large that, if it has the user, it comes by a GET in a later round trip.
+	want := map[string]aggregator.Sighting{}
+	for ago := 10 * day; ago < 30*day; ago += day {
+		for course := range 40 {
+			event, hasUser := fmt.Sprint("course:", course), (course+int(ago/day))%3 == 0
+			ids := testkit.Numbers(8, 900)
+			if hasUser {
+				ids[0] = "7"
+			}
+			if _, wasLater := want[event]; hasUser && !wasLater {
+				want[event] = aggregator.Sighting{At: ns.Now().Add(-ago).Truncate(day), Precision: aggregator.Day}
+			}
+			testkit.Must(t, writer.MarkBatch(aggregator.Marks{Event: event, At: ns.Now().Add(-ago), IDs: ids}))
+		}
+	}
+	testkit.Must(t, writer.Flush(ctx))
+	ns.Fold()
+
+	asker := ns.Start()
+	var mu sync.Mutex
+	asked := map[string]int{}
+	asker.Hook.Set(func(commands []redis.Cmder, send func() error) error {
+		mu.Lock()
+		for _, command := range commands {
+			for _, arg := range command.Args() {
+				if key, _ := arg.(string); strings.Contains(key, ":sheet:d") {
+					asked[key]++
+				}
+			}
+		}
+		mu.Unlock()
+		return send()
+	})
+	// The first question has Redis load the scripts, for which a pipeline is sent again.
+	testkit.Get(writer.In("course:0").LastSeenByEvent(ctx, allKept, []string{"7"}))(t)
+	sightings := testkit.Get(asker.In("course:*").LastSeenByEvent(ctx, allKept, []string{"7"}))(t)
+	isSame := func(a, b aggregator.Sighting) bool { return a.At.Equal(b.At) && a.Precision == b.Precision }
+	if !maps.EqualFunc(sightings.ByEvent["7"], want, isSame) {
+		t.Errorf("7 was seen in %v, want %v", sightings.ByEvent["7"], want)
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	if most := slices.Max(slices.Collect(maps.Values(asked))); most != 2 {
+		t.Errorf("a sheet was asked for %d times, want a look and a GET", most)
 	}
 }
 

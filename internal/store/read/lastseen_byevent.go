@@ -80,9 +80,9 @@ func (s *eventSearch) add(ctx context.Context, refs []store.Ref) error {
 
 // drain looks for the users in all the queued pages.
 func (s *eventSearch) drain(ctx context.Context) error {
-	queue := pageQueue{query: s.query, only: s.users, refs: s.refs, hints: make([]fetchHint, len(s.refs))}
+	queue := pageQueue{query: s.query, only: s.users, anyOrder: true, refs: s.refs, hints: make([]fetchHint, len(s.refs))}
 	for len(queue.refs) > 0 {
-		refs := queue.refs
+		refs := queue.refs // whose first ones are those of the pages that are handed over
 		s.turn.pause()
 		err := queue.next(ctx, func(pages []queuedPage) error {
 			for i := range pages {

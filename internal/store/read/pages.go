@@ -18,6 +18,9 @@ type pageQueue struct {
 	// only and skipCache are as in Plan.
 	only      bitpage.Pages
 	skipCache bool
+	// anyOrder lets the pages that a trip has brought pass those that it has not, by changing places in refs. Otherwise
+	// they wait, and a look inside a page, which is not cached, is made again. No sheet may then be queued twice.
+	anyOrder bool
 	// refs is the pages that have not been handed over yet, and hints has one for each.
 	refs  []store.Ref
 	hints []fetchHint
@@ -103,9 +106,16 @@ func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) 
 			page.sheet = pages[i-page.repeats].sheet
 			page.isPartial = pages[i-page.repeats].isPartial
 		}
-		queue.hints[i].cameEarly = ready < i
-		if ready == i {
+		switch {
+		case queue.anyOrder:
+			pages[ready], pages[i] = pages[i], pages[ready]
+			queue.refs[ready], queue.refs[i] = queue.refs[i], queue.refs[ready]
+			queue.hints[ready], queue.hints[i] = queue.hints[i], queue.hints[ready]
 			ready++
+		case ready == i:
+			ready++
+		default:
+			queue.hints[i].cameEarly = true
 		}
 	}
 	queue.refs = queue.refs[ready:]
