@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"hash/crc32"
+	"strings"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -81,18 +82,20 @@ func (c listCursor) filter() Filter {
 	return *c.Filter
 }
 
-func (c listCursor) String() string { return encodeCursor(c) }
+// filteredPrefix is not base64. So a process that knows no filters refuses the cursor, where it would list too many users.
+const filteredPrefix = "~"
+
+func (c listCursor) String() string {
+	if c.Filter != nil {
+		return filteredPrefix + encodeCursor(c)
+	}
+	return encodeCursor(c)
+}
 
 // encodeCursor ends in a checksum, so that a mangled cursor is an error and not another listing.
 func encodeCursor(cursor any) string {
 	text, _ := json.Marshal(cursor) // plain fields cannot fail
-	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, cursorChecksum(text)))
-}
-
-// cursorChecksum must change whenever cursors gain a field that narrows a listing. A process
-// that does not know the field then refuses the cursor, where it would list too many users.
-func cursorChecksum(text []byte) uint32 {
-	return crc32.Checksum(text, crc32.MakeTable(crc32.Castagnoli))
+	return base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(text, crc32.ChecksumIEEE(text)))
 }
 
 // decodeCursor reports whether the text is one that encodeCursor has made.
@@ -105,12 +108,12 @@ func decodeCursor(text string, cursor any) bool {
 		return false
 	}
 	body, sum := bytes[:len(bytes)-crc32.Size], bytes[len(bytes)-crc32.Size:]
-	return cursorChecksum(body) == binary.BigEndian.Uint32(sum) && json.Unmarshal(body, cursor) == nil
+	return crc32.ChecksumIEEE(body) == binary.BigEndian.Uint32(sum) && json.Unmarshal(body, cursor) == nil
 }
 
 func parseCursor(text string) (listCursor, error) {
 	var c listCursor
-	if !decodeCursor(text, &c) || !c.isValid() {
+	if !decodeCursor(strings.TrimPrefix(text, filteredPrefix), &c) || !c.isValid() {
 		return listCursor{}, fault.New(fault.ErrBadRequest,
 			"cursor %.40q is not one that rollcall gave: pass next_cursor on unchanged", text)
 	}
