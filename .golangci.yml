@@ -97,7 +97,7 @@ linters:
         api:
           list-mode: lax
           files: ["**/internal/api/*.go", "!$test"]
-          allow: [*aggregator, *calendar, *ident, *fault]
+          allow: [*aggregator, *query, *calendar, *ident, *fault]
           deny: [*upward]
         aggregator-extras:
           list-mode: lax

@@ -107,7 +107,7 @@ func TestASegmentIsListedInOrderAcrossItsPages(t *testing.T) {
 		All:  []query.Term{term("active", "yesterday")},
 		Any:  []query.Term{term("review", "today"), term("buy", "today")},
 		None: []query.Term{term("active", "today")},
-	}, 2, 0)
+	}, query.Filter{}, 2, 0)
 	pages := [][]string{listing.IDs}
 	for err == nil && listing.NextCursor != "" {
 		listing, err = r.Continue(t.Context(), listing.NextCursor, 2)

@@ -42,9 +42,9 @@ func TestAWarmListOfNamesTakesOneRoundTrip(t *testing.T) {
 	names := testkit.UUIDs(0, 30)
 	rig.Write(t, r.otherProcess().Store, rig.Marks("active", now, names...))
 	segment := query.Segment{All: []query.Term{{Event: "active", Window: query.DefaultWindow}}}
-	testkit.Get(r.List(t.Context(), segment, 100, 0))(t)
+	testkit.Get(r.List(t.Context(), segment, query.Filter{}, 100, 0))(t)
 	r.trips.CutAfter(1, false)
-	testkit.Must(t, testkit.SameUsers(testkit.Get(r.List(t.Context(), segment, 100, 0))(t).IDs, names))
+	testkit.Must(t, testkit.SameUsers(testkit.Get(r.List(t.Context(), segment, query.Filter{}, 100, 0))(t).IDs, names))
 }
 
 func TestASetLeavesOutAUserWhoIsErasedAfterItsNamesWereCached(t *testing.T) {
