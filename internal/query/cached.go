@@ -3,7 +3,9 @@ package query
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"slices"
+	"strconv"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -27,12 +29,13 @@ func OpenResults[T any](
 	})
 }
 
-// resultName gives each filter results of its own.
+// resultName gives each filter results of its own. It has a hash of the filter, whose
+// text can take kilobytes, since the cache keeps a name for each step and does not weigh it.
 func (r *Reading) resultName(name string) string {
 	if r.attempt.filter.IsZero() {
 		return name
 	}
-	return name + " " + r.attempt.filter.String()
+	return name + " " + strconv.FormatUint(maphash.Comparable(maskSeed, r.attempt.filter), 36)
 }
 
 // pendingIn gives the conditions of a result that serves under any mask.

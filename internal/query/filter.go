@@ -52,7 +52,7 @@ func splitList(list string) []string {
 	return strings.Split(list, ",")
 }
 
-// String describes the filter for a message. Since no event has a brace, different filters have different texts.
+// String describes the filter for a message.
 func (f Filter) String() string { return "only {" + f.only + "} except {" + f.except + "}" }
 
 // filterJSON is a filter within a cursor.
