@@ -171,6 +171,41 @@ func TestTheWarningsOfAGroupReachTheAnswer(t *testing.T) {
 	ns.Model.Drop("staff")
 }
 
+func TestAGroupWhoseMarksHaveAllExpiredWarns(t *testing.T) {
+	t.Parallel()
+	ns := forRemovals(t, redistest.Real(t))
+	p := ns.Start()
+	ns.Deliver(p, "staff", 3*day, "1")
+	ns.Deliver(p, "bot:crawler", 3*day, "1")
+	want := func(users int, codes ...string) {
+		t.Helper()
+		ns.Deliver(ns.Reader(), "review", 0, "1", "2")
+		for _, group := range []string{"staff", "bot:*"} {
+			handle := testkit.Get(p.In("review").Except(group))(t)
+			count := testkit.Get(handle.Count(ctx, aggregator.Period("today")))(t)
+			if count.Users != users || !slices.Equal(rig.Codes(count.Warnings), codes) {
+				t.Errorf("without %s: got %d and %v, want %d and %q", group, count.Users, count.Warnings, users, codes)
+			}
+			// This reads the pending marks of one user alone.
+			check := testkit.Get(handle.Check(ctx, aggregator.Period("today"), []string{"2"}))(t)
+			if !slices.Equal(rig.Codes(check.Warnings), codes) {
+				t.Errorf("a check without %s warns %v, want %q", group, check.Warnings, codes)
+			}
+		}
+	}
+	want(1)
+	ns.Pass(day)
+	want(1) // on the last day that their marks are kept
+	ns.Pass(day)
+	want(2, "unknown_event")
+
+	ns.Mark(p, "staff", 0, "1")
+	ns.Mark(p, "bot:crawler", 0, "1")
+	want(1)
+	testkit.Must(t, p.Flush(ctx))
+	want(1)
+}
+
 // The cache here has room for the results, the group and today, but not for the closed days.
 func TestFilteredAnswersStayWarmUntilTheMembersOfTheirGroupChange(t *testing.T) {
 	t.Parallel()

@@ -69,6 +69,7 @@ func (r *Reading) coverageOf(
 	if err := r.warnOfUnknownEvents(ctx, &coverage, selectors); err != nil {
 		return Coverage{}, err
 	}
+	r.warnOfExpiredGroups(&coverage)
 	expiredTier := r.expiredTier
 	needed := calendar.Span{Start: oldest.anyTier, End: span.End}
 	for _, group := range r.groups.sources {
@@ -153,12 +154,26 @@ func (r *Reading) warnOfUnknownEvents(ctx context.Context, coverage *Coverage, s
 	return nil
 }
 
-// selectsPending reports whether a pattern matches an event that has undelivered marks, of whatever time.
-func (r *Reading) selectsPending(pattern string) bool {
+// warnOfExpiredGroups is for a group that was marked once and never again. The registry still knows it, but it has no members.
+func (r *Reading) warnOfExpiredGroups(coverage *Coverage) {
+	for _, group := range r.groups.sources {
+		days := r.stored.Days(group.Event)
+		_, isKept := r.attempt.keptDays(days)
+		if days.Last == 0 || isKept || r.pending[group.Event] != nil || r.selectsPending(group.Event) {
+			continue
+		}
+		coverage.warn("unknown_event",
+			"the group %q is empty, since all its marks are older than the days that are kept: mark or import its members again",
+			group.Event)
+	}
+}
+
+// selectsPending reports whether a selector matches an event that has undelivered marks, of whatever time.
+func (r *Reading) selectsPending(selector string) bool {
 	if r.pendingEvents == nil {
 		r.pendingEvents = new(sortedUnion(r.engine.buffer.PendingEvents()))
 	}
-	return ident.SelectsAny(pattern, *r.pendingEvents)
+	return ident.SelectsAny(selector, *r.pendingEvents)
 }
 
 // otherEventsWithMarks lists a few named events, or is "" if there are none or the default event has pending marks.
