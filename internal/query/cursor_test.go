@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"slices"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ func FuzzCursor(f *testing.F) {
 		if _, err := parseCursor(base64.RawURLEncoding.EncodeToString(append(body, "sum?"...))); !errors.Is(err, fault.ErrBadRequest) {
 			t.Fatalf("a wrong checksum gave %v", err)
 		}
-		c, err := parseCursor(base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(body, cursorChecksum(body))))
+		c, err := parseCursor(base64.RawURLEncoding.EncodeToString(binary.BigEndian.AppendUint32(body, crc32.ChecksumIEEE(body))))
 		if err != nil {
 			return
 		}

@@ -33,8 +33,8 @@ type Call struct {
 	Script *Script
 	// command is set in place of Script.
 	command string
-	Keys   []string
-	Args   []any
+	Keys    []string
+	Args    []any
 	// ReplyBytes is the most that the reply may hold, if that is worth counting.
 	ReplyBytes int
 	Upload     *Upload
