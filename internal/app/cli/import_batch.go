@@ -27,6 +27,14 @@ type groupKey struct {
 	slot  time.Time
 }
 
+// request returns the group's request, without IDs.
+func (k groupKey) request(namespace importer.Namespace) marksRequest {
+	if namespace.StartsDayAhead(k.slot) {
+		return marksRequest{Event: k.event, On: k.slot.In(namespace.Calendar.Zone).Format(time.DateOnly)}
+	}
+	return marksRequest{Event: k.event, At: k.slot.Format(time.RFC3339)}
+}
+
 func newRowBatch() *rowBatch { return &rowBatch{indexes: map[groupKey]int{}} }
 
 func (b *rowBatch) add(row importer.LogRow, namespace importer.Namespace) {
@@ -42,7 +50,7 @@ func (b *rowBatch) add(row importer.LogRow, namespace importer.Namespace) {
 	if !known {
 		index = len(b.groups)
 		b.indexes[key] = index
-		b.groups = append(b.groups, marksRequest{Event: key.event, At: key.slot.Format(time.RFC3339)})
+		b.groups = append(b.groups, key.request(namespace))
 	}
 	b.groups[index].IDs = append(b.groups[index].IDs, row.ID)
 	b.rows++
@@ -57,7 +65,8 @@ func cutMarks(groups []marksRequest, limit int) (first, rest []marksRequest, cou
 			rest = slices.Clone(groups[i:])
 			rest[0].IDs = group.IDs[room:]
 			if room > 0 {
-				first = append(first, marksRequest{IDs: group.IDs[:room], Event: group.Event, At: group.At})
+				group.IDs = group.IDs[:room]
+				first = append(first, group)
 			}
 			return first, rest, limit
 		}

@@ -32,7 +32,7 @@ func (n Namespace) now() time.Time {
 // checkTime refuses a time that the server would. The server would refuse the whole batch, and could not name the line.
 func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 	now := n.now()
-	if at.Sub(now) > maxLead {
+	if at.Sub(now) > maxLead && !n.StartsDayAhead(at) {
 		return InFuture, fmt.Errorf("%s is in the future (it is %s now): "+
 			"check --time-zone, --time-format and the clock",
 			at.Format(time.RFC3339), now.In(at.Location()).Format(time.RFC3339))
@@ -43,6 +43,17 @@ func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 		}
 	}
 	return "", nil
+}
+
+// StartsDayAhead reports whether a time is the start of a day that has yet to begin in the namespace's zone, but whose
+// date has begun elsewhere. An export has such rows, and they can be stored only as marks for that date.
+func (n Namespace) StartsDayAhead(at time.Time) bool {
+	now := n.now()
+	if n.Calendar.Zone == nil || !at.After(now) {
+		return false
+	}
+	date := n.Calendar.DateAt(at)
+	return at.Unix() == n.Calendar.StartOf(date) && date <= calendar.LatestDate(now)
 }
 
 // Slot returns the earliest time that gives the same answers as at: its
