@@ -333,6 +333,34 @@ func TestMarksForADateComeThroughABackup(t *testing.T) {
 	})
 }
 
+// In UTC-12, a day can end 50 hours after its first mark, and the erase log is kept for only 48 hours more than days.
+func TestABackupThatIsOlderThanTheEraseLogBringsNobodyBack(t *testing.T) {
+	t.Parallel()
+	server := redistest.Mini(t) // a backup's time is Redis's
+	ns := datesNamespace(t, server, "Etc/GMT+12")
+	pass := func(d time.Duration) {
+		ns.Clock.Advance(d)
+		server.Mini.SetTime(ns.Now())
+	}
+	pass(0)
+	p := ns.Start()
+	markOn(t, p, "studied", threeDates.In(farEast), "7", "8")
+	file := backupOf(t, p)
+	pass(time.Minute)
+	testkit.Must(t, p.Forget(ctx, "7"))
+
+	pass(datesKeep.Days + 2*day - time.Hour)
+	if restored := restore(t, p, file); restored.Marks != 1 || restored.Erased != 1 {
+		t.Errorf("while the log has the erase, the restore gives %+v", restored)
+	}
+	pass(90 * time.Minute)
+	testkit.Must(t, p.Forget(ctx, "9")) // which trims the log
+	if restored := restore(t, p, file); restored.Marks != 0 || restored.TooOldDays != 2 {
+		t.Errorf("once the log has lost the erase, the restore gives %+v", restored)
+	}
+	rig.WantUsers(t, p.In("studied"), allKept, "8")
+}
+
 func TestABackupOfAFullRedisHasThePendingMarksForADate(t *testing.T) {
 	t.Parallel()
 	server := redistest.Real(t)

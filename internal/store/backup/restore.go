@@ -291,8 +291,13 @@ func (r *restoreRun) tryToWrite(ctx context.Context, batch []fileRow) error {
 // sift returns what the target is to get of a batch, and counts the rest.
 func (r *restoreRun) sift(batch []fileRow, kept calendar.Calendar, counts *Restored) ([]fileRow, error) {
 	now := r.store.Now()
+	// A day that had marks for its date before it began can be kept for longer than the erases of that time.
+	var lastTooOld calendar.Date
+	if r.store.SlowerClock(r.found).Unix()-r.result.Began.Unix() > r.planned.JournalTTL() {
+		lastTooOld = kept.LastDay(r.result.Began)
+	}
 	live := slices.DeleteFunc(slices.Clone(batch), func(old fileRow) bool {
-		if kept.TTL(old.bucket, now) > 0 {
+		if kept.TTL(old.bucket, now) > 0 && old.bucket.Date > lastTooOld {
 			return false
 		}
 		counts.TooOld += int64(old.users.GetCardinality())
