@@ -92,5 +92,5 @@ func (f *Flusher) Sync(ctx context.Context) error {
 func (f *Flusher) EraseNotice() string { return *f.eraseNotice.Load() }
 
 // HeardUntil returns a time, by the machine's clock, up to which every erase has been passed to OnErasures.
-// That holds for the lanes that the process has written to. It is a few seconds ago while all is well.
+// That holds for the lanes of the users whom the process had marked by then. It is a few seconds ago while all is well.
 func (f *Flusher) HeardUntil() time.Time { return *f.heardUntil.Load() }

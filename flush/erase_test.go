@@ -51,6 +51,26 @@ func TestAnEraseReachesBufferedAndRecentMarksButNoLaterOne(t *testing.T) {
 	})
 }
 
+// A sync passes over the lanes that the process has not written to, and a pending mark may be the first for its lane.
+func TestErasesCountAsHeardOnlyUpToTheOldestPendingMark(t *testing.T) {
+	run(t, time.Hour, 1<<20, func(t *testing.T, r *rig) {
+		r.pass(5 * time.Second)
+		marked := time.Now()
+		r.mustMark(1)
+		r.pass(10 * time.Second)
+		if heard := r.HeardUntil(); !heard.Equal(marked) {
+			t.Errorf("erases count as heard until %v, with a mark of %v pending", heard, marked)
+		}
+
+		if err := errors.Join(r.Flush(t.Context()), r.Sync(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+		if heard := r.HeardUntil(); !heard.Equal(time.Now()) {
+			t.Errorf("after the flush, erases count as heard only until %v", heard)
+		}
+	})
+}
+
 func TestAnEraseReachesTheSpool(t *testing.T) {
 	files := &fakeSpool{}
 	runWith(t, Config{Interval: time.Second, Spool: files}, 1<<20, func(t *testing.T, r *rig) {

@@ -107,7 +107,7 @@ type Flusher struct {
 	flushingSince atomic.Pointer[time.Time]
 	// syncedAt is when the latest sync ended, or nil if it failed.
 	syncedAt atomic.Pointer[time.Time]
-	// heardUntil is when the latest sync began that has read the erase logs.
+	// heardUntil is when the latest sync began that has read the erase logs, or the time of a mark that was pending then.
 	heardUntil atomic.Pointer[time.Time]
 	// begunFlushes numbers the flushes, so that a caller can tell one that began after its marks.
 	begunFlushes atomic.Uint64

@@ -66,7 +66,8 @@ func (f *Flusher) syncLocked(ctx context.Context, thorough bool) error {
 	// After a gap the lanes are inspected before any recent mark is let go.
 	afterGap := !f.recent.IsEmpty() && !f.healthyAt.IsZero() && now.Sub(f.healthyAt) > inspectEvery
 	thorough = thorough || !f.inSync || afterGap
-	began := time.Now()
+	// The writer passes over the lanes that it has not written to, and a pending mark may be the first for its lane.
+	heardUntil := time.Now().Add(-f.buffer.OldestAge())
 	found, err := f.writer.Sync(ctx, thorough)
 	f.inSync = found.Reached
 	f.health.report(watching, err)
@@ -85,8 +86,8 @@ func (f *Flusher) syncLocked(ctx context.Context, thorough bool) error {
 		f.dropErasedLocked(found.Erasures)
 	}
 	f.eraseNotice.Store(new(found.EraseNotice))
-	if thorough && err == nil {
-		f.heardUntil.Store(&began)
+	if thorough && err == nil && heardUntil.After(f.HeardUntil()) {
+		f.heardUntil.Store(&heardUntil)
 	}
 
 	if found.Lost {
