@@ -240,6 +240,22 @@ func TestBreakdownsPastTheLimitAreRefusedBeforeAnyPageIsRead(t *testing.T) {
 	}
 }
 
+func TestTheLimitOfABreakdownCountsEventsThatAreOnlyPending(t *testing.T) {
+	t.Parallel()
+	p := rig.New(t, redistest.Real(t), rig.Config{}).Start()
+	p.MarkAll("course:0", "2") // this one is stored and pending, and counts once
+	testkit.Must(t, p.Flush(ctx))
+	for course := range 2500 {
+		p.MarkAll(fmt.Sprint("course:", course), "1")
+	}
+	courses := p.In("course:*")
+
+	_, err := courses.SeriesByEvent(ctx, aggregator.Last(400*day), aggregator.Day)
+	testkit.WantError(t, err, aggregator.ErrLimitExceeded, "2500 events")
+	_, err = courses.LastSeenByEvent(ctx, allKept, testkit.Numbers(0, 401))
+	testkit.WantError(t, err, aggregator.ErrLimitExceeded, "2500 events")
+}
+
 // forbidPageReads fails the test if a process reads a page or a sheet from now on.
 func forbidPageReads(t *testing.T, p *rig.Process) {
 	p.Hook.Set(func(commands []redis.Cmder, send func() error) error {

@@ -17,12 +17,18 @@ type StepCounts struct {
 	Each  map[string]int
 }
 
-// EventCount returns how many events the registry has for a selector of the reading. A name counts as one.
+// EventCount returns how many events a selector of the reading has, in the registry or pending. A name counts as one.
 func (r *Reading) EventCount(selector string) int {
 	if !ident.IsPattern(selector) {
 		return 1
 	}
-	return r.stored.EventCount(selector)
+	count := r.stored.EventCount(selector)
+	for event := range r.pendingEventsOf(selector) {
+		if !r.stored.Knows(event) {
+			count++
+		}
+	}
+	return count
 }
 
 // CountStepsByEvent counts the users of each of a pattern's steps, event by event.
