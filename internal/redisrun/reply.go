@@ -48,7 +48,6 @@ func decode(item, target any) (fits bool) {
 	switch target := target.(type) {
 	case *string:
 		*target, fits = item.(string)
-		fits = fits || item == nil // a field that HMGET has not found
 	case *int64:
 		*target = number
 		fits = isNumber

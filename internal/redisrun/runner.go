@@ -249,8 +249,16 @@ func (r *Runner) exchange(ctx context.Context, client redis.UniversalClient, cal
 func replyTo(c Call, command *redis.Cmd) (_ Reply, answered bool, _ error) {
 	value, err := command.Result()
 	reply, isArray := value.([]any)
-	if isArray || !c.isPlain() {
+	if !c.isPlain() {
 		return reply, isArray, err
+	}
+	if isArray {
+		for i := range reply {
+			if reply[i] == nil {
+				reply[i] = ""
+			}
+		}
+		return reply, true, err
 	}
 	if errors.Is(err, redis.Nil) {
 		return Reply{""}, true, nil

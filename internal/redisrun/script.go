@@ -48,7 +48,7 @@ func (s *Script) Call(keys []string, args ...any) Call {
 }
 
 // Plain returns a call that reads a key without a script, since Redis takes many times as long to pass a value through
-// Lua. A reply that is no array becomes the only item of one, and none at all becomes "". Nothing shows that the
+// Lua. A reply that is no array becomes the only item of one, and a missing value becomes "". Nothing shows that the
 // reply came from a primary, so the caller must know that by other means.
 func Plain(command, key string, args ...any) Call {
 	return Call{command: command, Keys: []string{key}, Args: args}
