@@ -52,12 +52,12 @@ func (g *groups) withSelectors(selectors []string) []string {
 	return selectors
 }
 
-// masksBytes estimates the memory of the masks: each in two forms, and a few more while one is being made.
+// masksBytes estimates the memory of the masks: each in three forms, and a few more while one is being made.
 func (r *Reading) masksBytes(scope Scope) int64 {
 	if r.groups.sources == nil {
 		return 0
 	}
-	const formsOfAMask, whileMaking = 2, 3
+	const formsOfAMask, whileMaking = 3, 3
 	found := map[bitpage.Page]struct{}{}
 	r.addStoredPages(found, r.groups.sources)
 	pages := len(found)
@@ -80,23 +80,20 @@ func (r *Reading) readMasks(ctx context.Context) error {
 		members := joinMembers(parts)
 		switch {
 		case source == 0:
-			mask = &Mask{users: members, excludes: g.only == 0}
+			mask = &Mask{members: members, excludes: g.only == 0}
 		case source < g.only:
-			mask.users = roaring.And(mask.users, members)
-		case members.IsEmpty():
-		case mask.excludes:
-			mask.users = roaring.Or(mask.users, members)
+			mask.members = roaring.And(mask.members, members)
 		default:
-			mask.users = roaring.AndNot(mask.users, members)
+			mask.leaveOut(members)
 		}
-		if source == len(g.sources)-1 && !mask.users.IsEmpty() {
+		if source == len(g.sources)-1 && !mask.members.IsEmpty() {
 			masks[page] = mask
 		}
 		return nil
 	})
 	g.masks = masks
 	if g.only > 0 {
-		g.otherwise = &Mask{users: nobody}
+		g.otherwise = &Mask{members: nobody}
 	}
 	return err
 }

@@ -11,13 +11,41 @@ import (
 // Mask says which users of one page pass a filter. Nil lets everybody pass.
 // It belongs to one reading, and is not safe for concurrent use; see kept.
 type Mask struct {
-	// users is those who pass, or with excludes those who do not. The cache may have the same bitmap.
-	users    *roaring.Bitmap
+	// members is those who pass, or with excludes those who do not. The cache may have the same bitmap.
+	members  *roaring.Bitmap
 	excludes bool
+	// without, unless it is nil, is those of the members who do not pass after all. They are most often
+	// a few staff among many customers, and a warm count need not copy all the others to take them out.
+	without *roaring.Bitmap
 
 	// These are worked out when they are first needed.
+	rest  *roaring.Bitmap
 	words dense
 	hash  uint64
+}
+
+// leaveOut makes some users fail.
+func (m *Mask) leaveOut(users *roaring.Bitmap) {
+	switch {
+	case users.IsEmpty():
+	case m.excludes:
+		m.members = roaring.Or(m.members, users)
+	case m.without == nil:
+		m.without = roaring.And(m.members, users)
+	default:
+		m.without.Or(roaring.And(m.members, users))
+	}
+}
+
+// users returns the members who are left.
+func (m *Mask) users() *roaring.Bitmap {
+	if m.without == nil {
+		return m.members
+	}
+	if m.rest == nil {
+		m.rest = roaring.AndNot(m.members, m.without)
+	}
+	return m.rest
 }
 
 // nobody is the users of a mask that lets nobody pass.
@@ -28,7 +56,7 @@ func (m *Mask) Users() (users *roaring.Bitmap, excludes bool) {
 	if m == nil {
 		return nobody, true
 	}
-	return m.users, m.excludes
+	return m.users(), m.excludes
 }
 
 // kept returns a copy for a cached result. Queries that share it may call Users and Apply.
@@ -36,7 +64,7 @@ func (m *Mask) kept() *Mask {
 	if m == nil {
 		return nil
 	}
-	return &Mask{users: m.users, excludes: m.excludes}
+	return &Mask{members: m.users(), excludes: m.excludes}
 }
 
 // addChangesTo adds those who pass only one of two masks of the same filter and page.
@@ -49,9 +77,19 @@ func (m *Mask) addChangesTo(changed *roaring.Bitmap, other *Mask) {
 }
 
 // Passes reports whether one user does.
-func (m *Mask) Passes(offset uint32) bool { return m == nil || m.users.Contains(offset) != m.excludes }
+func (m *Mask) Passes(offset uint32) bool {
+	if m == nil {
+		return true
+	}
+	return m.members.Contains(offset) != m.excludes && (m.without == nil || !m.without.Contains(offset))
+}
 
-func (m *Mask) letsNobodyPass() bool { return m != nil && !m.excludes && m.users.IsEmpty() }
+func (m *Mask) letsNobodyPass() bool {
+	if m == nil || m.excludes {
+		return false
+	}
+	return m.members.IsEmpty() || (m.without != nil && m.without.GetCardinality() == m.members.GetCardinality())
+}
 
 // Apply returns those of some users who pass. That may be the bitmap itself, which it does not change.
 func (m *Mask) Apply(users *roaring.Bitmap) *roaring.Bitmap {
@@ -59,9 +97,9 @@ func (m *Mask) Apply(users *roaring.Bitmap) *roaring.Bitmap {
 	case m == nil:
 		return users
 	case !m.excludes:
-		return roaring.And(users, m.users)
-	case users.Intersects(m.users):
-		return roaring.AndNot(users, m.users)
+		return roaring.And(users, m.users())
+	case users.Intersects(m.users()):
+		return roaring.AndNot(users, m.users())
 	default:
 		return users
 	}
@@ -81,9 +119,9 @@ func (m *Mask) ApplyToFew(users bitpage.Offsets) bitpage.Offsets {
 	case m == nil:
 		return users
 	case m.excludes:
-		return users.Except(m.users)
+		return users.Except(m.users())
 	default:
-		return users.Among(m.users)
+		return users.Among(m.users())
 	}
 }
 
@@ -100,7 +138,11 @@ func (m *Mask) Count(parts bitpage.Parts) int {
 }
 
 func (m *Mask) countOf(users *roaring.Bitmap) int {
-	return m.passing(int(users.GetCardinality()), int(users.AndCardinality(m.users)))
+	inBitmap := users.AndCardinality(m.members)
+	if m.without != nil {
+		inBitmap -= users.AndCardinality(m.without)
+	}
+	return m.passing(int(users.GetCardinality()), int(inBitmap))
 }
 
 // CountFew is [Mask.Count] for users from a sheet. It is made for the thousands of events of a page.
@@ -122,7 +164,7 @@ func (m *Mask) countDense(users dense) int {
 
 func (m *Mask) denseUsers() dense {
 	if m.words == nil {
-		m.words.set(m.users, wordsFor(m.users))
+		m.words.set(m.users(), wordsFor(m.users()))
 	}
 	return m.words
 }
@@ -148,7 +190,10 @@ func (m *Mask) fingerprint() uint64 {
 		var hash maphash.Hash
 		hash.SetSeed(maskSeed)
 		maphash.WriteComparable(&hash, m.excludes)
-		_, _ = m.users.WriteTo(&hash) // a hash takes every write
+		_, _ = m.members.WriteTo(&hash) // a hash takes every write
+		if m.without != nil {
+			_, _ = m.without.WriteTo(&hash)
+		}
 		m.hash = hash.Sum64()
 	}
 	return m.hash
