@@ -35,7 +35,7 @@ func (e *Event) CheckCached(ctx context.Context, window Window, ids []string, ma
 		if err := checkIDs(ids); err != nil {
 			return Presence{}, err
 		}
-		return e.sourceOf(window).check(ctx, e.name, ids, maxAge)
+		return e.sourceOf(window).check(ctx, e.term(window), ids, maxAge)
 	})
 }
 

@@ -77,16 +77,16 @@ func (c connectedUsers) all(ctx context.Context, event string, maxAge time.Durat
 	return listing, err
 }
 
-func (c connectedUsers) count(ctx context.Context, event string, maxAge time.Duration) (query.Count, error) {
+func (c connectedUsers) count(ctx context.Context, term query.Term, maxAge time.Duration) (query.Count, error) {
 	if !c.filter.IsZero() {
-		all, err := c.all(ctx, event, maxAge)
+		all, err := c.all(ctx, term.Event, maxAge)
 		return query.Count{Users: all.Count, AsOf: all.AsOf, Coverage: all.Coverage}, err
 	}
-	users, at, err := c.copy.Count(ctx, event, maxAge)
+	users, at, err := c.copy.Count(ctx, term.Event, maxAge)
 	return query.Count{Users: users, AsOf: at.AsOf, Coverage: connectedCoverage(at)}, err
 }
 
-func (c connectedUsers) countEach(ctx context.Context, events []string, maxAge time.Duration) (Counts, error) {
+func (c connectedUsers) countEach(ctx context.Context, _ query.Term, events []string, maxAge time.Duration) (Counts, error) {
 	if !c.filter.IsZero() {
 		return c.countEachPassing(ctx, events, maxAge)
 	}
@@ -124,8 +124,8 @@ func (c connectedUsers) countEachPassing(ctx context.Context, events []string, m
 	return Counts{Users: counts, AsOf: at.AsOf, Coverage: coverageOf(connectedCoverage(at).WithWarnings(warnings))}, nil
 }
 
-func (c connectedUsers) check(ctx context.Context, event string, ids []string, maxAge time.Duration) (Presence, error) {
-	active, at, err := c.copy.Check(ctx, event, ids, maxAge)
+func (c connectedUsers) check(ctx context.Context, term query.Term, ids []string, maxAge time.Duration) (Presence, error) {
+	active, at, err := c.copy.Check(ctx, term.Event, ids, maxAge)
 	coverage := connectedCoverage(at)
 	if err == nil && !c.filter.IsZero() {
 		var passes []bool
@@ -139,8 +139,8 @@ func (c connectedUsers) check(ctx context.Context, event string, ids []string, m
 	return Presence{Active: active, AsOf: at.AsOf, Coverage: coverageOf(coverage)}, err
 }
 
-func (c connectedUsers) set(ctx context.Context, event string) (*query.Set, error) {
-	all, err := c.all(ctx, event, 0)
+func (c connectedUsers) set(ctx context.Context, term query.Term) (*query.Set, error) {
+	all, err := c.all(ctx, term.Event, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -148,14 +148,14 @@ func (c connectedUsers) set(ctx context.Context, event string) (*query.Set, erro
 }
 
 func (c connectedUsers) firstPage(
-	ctx context.Context, event string, limit int, maxAge time.Duration,
+	ctx context.Context, term query.Term, limit int, maxAge time.Duration,
 ) (listing query.Listing, err error) {
 	if c.filter.IsZero() {
-		listing, _, err = c.list(ctx, event, "", limit+1, maxAge)
+		listing, _, err = c.list(ctx, term.Event, "", limit+1, maxAge)
 	} else { // the count needs everybody
-		listing, err = c.all(ctx, event, maxAge)
+		listing, err = c.all(ctx, term.Event, maxAge)
 	}
-	return endPage(listing, query.ConnectedCursor{Event: event, Filter: c.filter, Count: listing.Count}, limit), err
+	return endPage(listing, query.ConnectedCursor{Event: term.Event, Filter: c.filter, Count: listing.Count}, limit), err
 }
 
 // page returns the page at a cursor. It looks at twice as many users each time, until it has one more than

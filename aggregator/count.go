@@ -32,7 +32,7 @@ func (e *Event) Count(ctx context.Context, window Window) (Count, error) {
 // this process are all there. While callers go on asking, it answers from memory.
 func (e *Event) CountCached(ctx context.Context, window Window, maxAge time.Duration) (Count, error) {
 	count, err := ask(e.agg, func() (query.Count, error) {
-		return e.sourceOf(window).count(ctx, e.name, maxAge)
+		return e.sourceOf(window).count(ctx, e.term(window), maxAge)
 	})
 	return countOf(count), err
 }
@@ -90,7 +90,7 @@ func (e *Event) countEach(ctx context.Context, window Window, maxAge time.Durati
 		if err := checkSelectors(events); err != nil {
 			return Counts{}, err
 		}
-		return e.sourceOf(window).countEach(ctx, events, maxAge)
+		return e.sourceOf(window).countEach(ctx, e.term(window), events, maxAge)
 	})
 }
 

@@ -56,9 +56,9 @@ func (e *Event) ListCached(ctx context.Context, window Window, paging Paging, ma
 				"the cursor lists %q, not event %q: start again without a cursor", events, e.name)
 		}
 	}
-	source := e.sourceOf(cmp.Or(window, Window{query.DefaultWindow}))
+	window = cmp.Or(window, Window{query.DefaultWindow})
 	return e.agg.list(ctx, paging, func(limit int) (query.Listing, error) {
-		return source.firstPage(ctx, e.name, limit, maxAge)
+		return e.sourceOf(window).firstPage(ctx, e.term(window), limit, maxAge)
 	})
 }
 

@@ -55,7 +55,7 @@ func (s *Set) combine(ctx context.Context, other *Set, operation query.SetOperat
 // Active returns the users who were active in the window.
 func (e *Event) Active(ctx context.Context, window Window) (*Set, error) {
 	return ask(e.agg, func() (*Set, error) {
-		set, err := e.sourceOf(window).set(ctx, e.name)
+		set, err := e.sourceOf(window).set(ctx, e.term(window))
 		return &Set{set}, err
 	})
 }
