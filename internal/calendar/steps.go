@@ -113,7 +113,7 @@ func (c Calendar) StepsIn(zone *time.Location, w Window, step Step, now time.Tim
 // MidnightIn returns the start, in another zone, of the date that an instant has in the calendar's own.
 func (c Calendar) MidnightIn(zone *time.Location, instant int64) time.Time {
 	there := Calendar{Zone: zone}
-	return there.Time(there.StartOf(c.Buckets(instant)[Day].Date))
+	return there.Time(there.StartOf(c.DateAt(time.Unix(instant, 0))))
 }
 
 // cut returns the steps from one time to another that have begun, and their span. Nothing is kept before oldest.

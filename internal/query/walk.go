@@ -45,11 +45,10 @@ func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages [
 func (r *Reading) WalkCounts(
 	ctx context.Context, sources []store.Source, pages []bitpage.Page, visit func(page bitpage.Page, source, users int),
 ) error {
-	count := func(page bitpage.Page, source int, users bitpage.Parts) error {
-		visit(page, source, r.Mask(page).Count(r.appendPending(users, sources[source], page)))
-		return redisrun.Diagnose(ctx.Err())
-	}
-	return r.stored.Read(ctx, read.Plan{Sources: sources, Pages: pages, Visit: count})
+	return r.walkUnmasked(ctx, sources, pages, nil, func(page bitpage.Page, source int, users bitpage.Parts) error {
+		visit(page, source, r.Mask(page).Count(users))
+		return nil
+	})
 }
 
 // walkUnmasked adds the pending marks to what is stored, and takes nobody out. Only is as in [read.Plan].
