@@ -128,7 +128,7 @@ func lapsedUsers(t *testing.T) (ns *rig.Namespace, asker *rig.Process, trips *re
 	writer.Kill() // so that its tasks do not count as the asker's
 	asker = ns.Start()
 	testkit.Get(asker.Settings(ctx))(t)
-	return ns, asker, redistest.Record(asker.Client)
+	return ns, asker, redistest.RecordCalls(asker.Client)
 }
 
 func TestCachedSightingsSurviveChangesAndTime(t *testing.T) {
@@ -151,7 +151,7 @@ func TestCachedSightingsSurviveChangesAndTime(t *testing.T) {
 		wantSightings(t, ns, asker, "review", aggregator.Last(20*day), ids)
 		trips.Reset()
 		wantSightings(t, ns, asker, "review", aggregator.Window{}, ids)
-		if trips.RoundTrips() > 3 { // the flusher's watch may take two
+		if trips.RoundTrips() > 1 {
 			t.Fatalf("at %v last seen took %d round trips", ns.Now(), trips.RoundTrips())
 		}
 	}

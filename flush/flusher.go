@@ -16,6 +16,7 @@ package flush
 
 import (
 	"context"
+	"runtime/pprof"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -166,21 +167,22 @@ func Start(config Config) *Flusher {
 	if config.Spool != nil {
 		f.startSpooler(config.Spool, config.Spooled)
 	}
-	f.startLoop(f.sealWhileStuck)
-	f.startLoop(f.keepTime)
-	f.startLoop(f.flushRegularly)
-	f.startLoop(f.watch)
+	f.startLoop("seal", f.sealWhileStuck)
+	f.startLoop("clock", f.keepTime)
+	f.startLoop("flush", f.flushRegularly)
+	f.startLoop("watch", f.watch)
 	for _, tasks := range [][]Task{config.Tasks, config.LongTasks} {
-		f.startLoop(func(ctx context.Context) { f.runTasks(ctx, tasks) })
+		f.startLoop("tasks", func(ctx context.Context) { f.runTasks(ctx, tasks) })
 	}
 	if pool := config.Pool; pool != nil {
-		f.startLoop(func(ctx context.Context) { f.deliverAbandoned(ctx, pool) })
+		f.startLoop("spools", func(ctx context.Context) { f.deliverAbandoned(ctx, pool) })
 	}
 	return f
 }
 
-func (f *Flusher) startLoop(loop func(context.Context)) {
-	f.loops.Go(func() { loop(f.running) })
+// startLoop runs a loop under a label, which shows in an app's profiles, and lets tests tell its commands from a query's.
+func (f *Flusher) startLoop(label string, loop func(context.Context)) {
+	f.loops.Go(func() { pprof.Do(f.running, pprof.Labels("rollcall", label), loop) })
 }
 
 // keepTime does for the marking path what that path has no time for: reading

@@ -3,7 +3,6 @@ package flush
 import (
 	"context"
 	"errors"
-	"runtime/pprof"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/calendar"
@@ -27,9 +26,6 @@ type Task struct {
 // runTasks runs each task once in its period, whatever becomes of the others.
 func (f *Flusher) runTasks(ctx context.Context, tasks []Task) {
 	done := make([]time.Time, len(tasks)) // the start of the period in which each last went well
-	// The label shows in an app's profiles, and lets tests tell the tasks' commands from a query's.
-	ctx = pprof.WithLabels(ctx, pprof.Labels("rollcall", "tasks"))
-	pprof.SetGoroutineLabels(ctx)
 	for wait := time.Second; redisrun.Sleep(ctx, wait); wait = taskTick {
 		for i, task := range tasks {
 			// Periods start when buckets close, since nothing else makes packing due.

@@ -12,7 +12,8 @@ import (
 // Recorder notes what a client sends. It leaves out the handshake of a new connection,
 // and cannot see the commands inside a script. It is safe for concurrent use.
 type Recorder struct {
-	skipsTasks bool
+	// skips is given the label of the flusher's loop that sends, or "" for anybody else.
+	skips func(loop string) bool
 
 	mu         sync.Mutex
 	commands   []string
@@ -22,14 +23,21 @@ type Recorder struct {
 // Record starts recording the client's commands, but for those of the
 // flusher's background tasks, whose timing a test cannot control in real time.
 func Record(client redis.UniversalClient) *Recorder {
-	r := &Recorder{skipsTasks: true}
-	client.AddHook(hook(r.note))
-	return r
+	return newRecorder(client, func(loop string) bool { return loop == "tasks" })
 }
 
 // RecordAll is Record with the background tasks, for a test under fake time.
 func RecordAll(client redis.UniversalClient) *Recorder {
-	r := &Recorder{}
+	return newRecorder(client, func(string) bool { return false })
+}
+
+// RecordCalls is Record without anything that the flusher sends of its own accord, such as its polls.
+func RecordCalls(client redis.UniversalClient) *Recorder {
+	return newRecorder(client, func(loop string) bool { return loop != "" })
+}
+
+func newRecorder(client redis.UniversalClient, skips func(loop string) bool) *Recorder {
+	r := &Recorder{skips: skips}
 	client.AddHook(hook(r.note))
 	return r
 }
@@ -60,8 +68,8 @@ type notedKey struct{ recorder *Recorder }
 // note records one round trip. A handshake runs under the context of the
 // command that needed the connection, so the context passed on gives it away.
 func (r *Recorder) note(ctx context.Context, cmds []redis.Cmder, send func(context.Context) error) error {
-	label, _ := pprof.Label(ctx, "rollcall")
-	if (r.skipsTasks && label == "tasks") || ctx.Value(notedKey{r}) != nil {
+	loop, _ := pprof.Label(ctx, "rollcall")
+	if r.skips(loop) || ctx.Value(notedKey{r}) != nil {
 		return send(ctx)
 	}
 	r.mu.Lock()
