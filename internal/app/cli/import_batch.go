@@ -25,12 +25,14 @@ type rowBatch struct {
 type groupKey struct {
 	event string
 	slot  time.Time
+	// date is 0, but for a day that has yet to begin in the namespace's zone.
+	date calendar.Date
 }
 
 // request returns the group's request, without IDs.
-func (k groupKey) request(namespace importer.Namespace) marksRequest {
-	if namespace.StartsDayAhead(k.slot) {
-		return marksRequest{Event: k.event, On: k.slot.In(namespace.Calendar.Zone).Format(time.DateOnly)}
+func (k groupKey) request() marksRequest {
+	if k.date != 0 {
+		return marksRequest{Event: k.event, On: time.Unix(k.date.Midnight(), 0).UTC().Format(time.DateOnly)}
 	}
 	return marksRequest{Event: k.event, At: k.slot.Format(time.RFC3339)}
 }
@@ -45,12 +47,12 @@ func (b *rowBatch) add(row importer.LogRow, namespace importer.Namespace) {
 	if b.rows == 0 || calendar.MinuteOf(row.At) != calendar.MinuteOf(b.last.At) {
 		b.lastSlot = namespace.Slot(row.At)
 	}
-	key := groupKey{row.Event, b.lastSlot}
+	key := groupKey{event: row.Event, slot: b.lastSlot, date: namespace.DateAhead(row.At)}
 	index, known := b.indexes[key]
 	if !known {
 		index = len(b.groups)
 		b.indexes[key] = index
-		b.groups = append(b.groups, key.request(namespace))
+		b.groups = append(b.groups, key.request())
 	}
 	b.groups[index].IDs = append(b.groups[index].IDs, row.ID)
 	b.rows++

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -32,7 +33,7 @@ func (n Namespace) now() time.Time {
 // checkTime refuses a time that the server would. The server would refuse the whole batch, and could not name the line.
 func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 	now := n.now()
-	if at.Sub(now) > maxLead && !n.StartsDayAhead(at) {
+	if at.Sub(now) > maxLead && n.DateAhead(at) == 0 {
 		return InFuture, fmt.Errorf("%s is in the future (it is %s now): "+
 			"check --time-zone, --time-format and the clock",
 			at.Format(time.RFC3339), now.In(at.Location()).Format(time.RFC3339))
@@ -45,15 +46,20 @@ func (n Namespace) checkTime(at time.Time) (SkipCause, error) {
 	return "", nil
 }
 
-// StartsDayAhead reports whether a time is the start of a day that has yet to begin in the namespace's zone, but whose
-// date has begun elsewhere. An export has such rows, and they can be stored only as marks for that date.
-func (n Namespace) StartsDayAhead(at time.Time) bool {
+// DateAhead returns the date of a day that starts at a time still to come, if that date has begun elsewhere, or else 0.
+// An export has such rows, and they can be stored only as marks for that date.
+// Where the namespace's zone is not known, the time's own stands in, since an export writes its times in the namespace's.
+func (n Namespace) DateAhead(at time.Time) calendar.Date {
 	now := n.now()
-	if n.Calendar.Zone == nil || !at.After(now) {
-		return false
+	if !at.After(now) {
+		return 0
 	}
-	date := n.Calendar.DateAt(at)
-	return at.Unix() == n.Calendar.StartOf(date) && date <= calendar.LatestDate(now)
+	days := calendar.Calendar{Zone: cmp.Or(n.Calendar.Zone, at.Location())}
+	date := days.DateAt(at)
+	if !at.Equal(days.Time(days.StartOf(date))) || date > calendar.LatestDate(now) {
+		return 0
+	}
+	return date
 }
 
 // Slot returns the earliest time that gives the same answers as at: its
