@@ -346,3 +346,49 @@ func TestCountsWithAMaximumAgeHaveTheProcesssOwnNewMembers(t *testing.T) {
 		}
 	}
 }
+
+// A warm count looks only at the users who have come since, as long as they are few.
+func TestWarmFilteredCountsTakeInNewUsersAndMembers(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	writer, p := ns.Start(), ns.Start()
+	users := slices.Concat(testkit.Numbers(0, 8000), testkit.UUIDs(0, 500))
+	random := rand.New(rand.NewPCG(2, 26))
+	some := func(counts ...int) []string {
+		ids := make([]string, pick(random, counts...))
+		for i := range ids {
+			ids[i] = pick(random, users...)
+		}
+		return ids
+	}
+	filters := []filter{
+		{except: []string{"staff"}}, {only: []string{"pro"}, except: []string{"staff"}}, {only: []string{"pro", "staff"}},
+	}
+	ns.Deliver(writer, "pro", 0, some(4000)...)
+	for round := range 50 {
+		for range 2 { // which can bring a user twice between two counts
+			ns.Deliver(writer, "lesson", 0, some(1, 1, 10, 10, 100, 100, 200, 1500)...)
+		}
+		switch round % 10 {
+		case 0, 3:
+			ns.Deliver(writer, pick(random, "pro", "staff"), 0, some(3, 200)...)
+		case 5:
+			ns.Mark(p, "staff", 0, some(3)...)
+			ns.Mark(p, "lesson", 0, some(50)...)
+		case 8:
+			testkit.Must(t, p.Flush(ctx))
+		}
+		for _, f := range filters[:1+random.IntN(len(filters))] {
+			want := ns.Model.Everybody("lesson")
+			for _, group := range f.only {
+				want = testkit.Without(want, testkit.Without(want, ns.Model.Everybody(group)))
+			}
+			for _, group := range f.except {
+				want = testkit.Without(want, ns.Model.Everybody(group))
+			}
+			if have := testkit.Get(f.on(t, p, "lesson").Count(ctx, twoHours))(t).Users; have != len(want) {
+				t.Fatalf("in round %d the count with %+v is %d, want %d", round, f, have, len(want))
+			}
+		}
+	}
+}

@@ -175,7 +175,7 @@ func (f *pageFiller) add(page bitpage.Page, current *pageCohorts) {
 func (f *pageFiller) bytesOf(table *pageCohorts) int {
 	bytes := f.table.cellsBytes() + table.open.heapBytes()
 	if table.mask != nil {
-		bytes += HeapBytes(table.mask.members)
+		bytes += HeapBytes(table.mask.users())
 	}
 	return bytes
 }

@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"maps"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -18,8 +19,8 @@ const mostChanged = idsAtOnce
 type KnownGroups struct {
 	Filter Filter
 
-	// masks has the users of each page's mask, and is nil before the first call.
-	masks bitpage.Pages
+	// masks has those of the pages that had one of their own, and is nil before the first call.
+	masks map[bitpage.Page]knownMask
 	// unassigned has the members without an ordinal, whose places mean nothing to a later call.
 	unassigned []string
 	// versions are those of the dictionary in which the ordinals mean the members' names.
@@ -33,7 +34,7 @@ type Passage struct {
 	Warnings []Warning
 	// Changed has at least those whose answer differs from that at the time of the call before.
 	Changed []string
-	// AnyMayHaveChanged takes its place if they are too many, or their names are gone.
+	// AnyMayHaveChanged takes its place if they are too many, or their names or the earlier masks are gone.
 	AnyMayHaveChanged bool
 }
 
@@ -98,29 +99,45 @@ func (r *Reading) passesEach(ctx context.Context, ids []string) ([]bool, error) 
 
 func (r *Reading) knownGroups() KnownGroups {
 	known := KnownGroups{
-		Filter: r.attempt.filter, masks: bitpage.Pages{}, unassigned: r.unassigned, versions: r.dictionary.LatestVersions(),
+		Filter: r.attempt.filter, masks: map[bitpage.Page]knownMask{},
+		unassigned: r.unassigned, versions: r.dictionary.LatestVersions(),
 	}
-	for _, page := range r.MaskedPages() {
+	for page, mask := range r.groups.masks {
 		if page != unassignedPage {
-			known.masks[page], _ = r.Mask(page).Users()
+			known.masks[page] = knownMaskOf(mask)
 		}
 	}
 	return known
 }
 
-// changedUsers returns those whom only one of two sets of masks has, or else reports that it cannot name them.
-func (r *Reading) changedUsers(ctx context.Context, before, after *KnownGroups) (ids []string, areUnknown bool, err error) {
-	changed := bitpage.Pages{}
-	for page, users := range before.masks {
-		if after.masks[page] == nil {
-			changed[page] = users
+// changedPages returns those who pass only one of the reading's masks and some earlier ones, unless those are gone.
+func (r *Reading) changedPages(before map[bitpage.Page]knownMask) (changed bitpage.Pages, areKnown bool) {
+	changed = bitpage.Pages{}
+	for page, mask := range r.groups.masks {
+		if _, hadMask := before[page]; !hadMask && page != unassignedPage {
+			changed[page] = mask.users()
 		}
 	}
-	for page, users := range after.masks {
-		// The cache gives the same bitmap for a page that has not changed.
-		if earlier := orEmpty(before.masks[page]); users != earlier && !users.Equals(earlier) {
-			changed[page] = roaring.Xor(users, earlier)
+	for page, known := range before {
+		mask := r.Mask(page)
+		if mask.fingerprint() == known.fingerprint {
+			continue
 		}
+		earlier, isThere := known.mask()
+		if !isThere {
+			return nil, false
+		}
+		changed[page] = roaring.Xor(mask.users(), earlier.users())
+	}
+	maps.DeleteFunc(changed, func(_ bitpage.Page, users *roaring.Bitmap) bool { return users.IsEmpty() })
+	return changed, true
+}
+
+// changedUsers returns those whom only one of two sets of masks has, or else reports that it cannot name them.
+func (r *Reading) changedUsers(ctx context.Context, before, after *KnownGroups) (ids []string, areUnknown bool, err error) {
+	changed, areKnown := r.changedPages(before.masks)
+	if !areKnown {
+		return nil, true, nil
 	}
 	count := countUsers(changed)
 	if count+len(before.unassigned)+len(after.unassigned) > mostChanged {

@@ -2,15 +2,13 @@ package query
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
-
-	"github.com/RoaringBitmap/roaring/v2"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
+	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // This file reads the groups of a reading's filter, and makes a mask for each page from them.
@@ -30,17 +28,19 @@ func (a *Attempt) resolveGroups() (groups, error) {
 	if a.filter.IsZero() {
 		return groups{}, nil
 	}
+	all, err := a.Resolve(Term{Window: allKept})
+	if err != nil {
+		return groups{}, err
+	}
 	only := a.filter.Only()
 	g := groups{only: len(only)}
 	for _, selector := range append(only, a.filter.Except()...) {
-		source, err := a.Resolve(Term{Event: selector, Window: calendar.Period("all")})
-		if err != nil {
-			return groups{}, err
-		}
-		g.sources = append(g.sources, source)
+		g.sources = append(g.sources, store.Source{Event: selector, Cover: all.Cover})
 	}
 	return g, nil
 }
+
+var allKept = calendar.Period("all")
 
 // withSelectors returns some selectors, and after them those of the groups that they lack.
 func (g *groups) withSelectors(selectors []string) []string {
@@ -52,12 +52,13 @@ func (g *groups) withSelectors(selectors []string) []string {
 	return selectors
 }
 
-// masksBytes estimates the memory of the masks: each in three forms, and a few more while one is being made.
+// masksBytes estimates the memory of the masks: their groups, those joined, and a few more while one is being made.
 func (r *Reading) masksBytes(scope Scope) int64 {
 	if r.groups.sources == nil {
 		return 0
 	}
-	const formsOfAMask, whileMaking = 3, 3
+	const whileMaking = 3
+	formsOfAMask := max(3, min(len(r.groups.sources), mostMaskPages)+1)
 	found := map[bitpage.Page]struct{}{}
 	r.addStoredPages(found, r.groups.sources)
 	pages := len(found)
@@ -74,41 +75,50 @@ func (r *Reading) readMasks(ctx context.Context) error {
 		return nil
 	}
 	pages := r.Pages(g.sources)
-	masks := make(map[bitpage.Page]*Mask, len(pages))
-	var mask *Mask
-	err := r.walkUnmasked(ctx, g.sources, pages, nil, func(page bitpage.Page, source int, parts bitpage.Parts) error {
-		members := joinMembers(parts)
-		switch {
-		case source == 0:
-			mask = &Mask{members: members, excludes: g.only == 0}
-		case source < g.only:
-			mask.members = roaring.And(mask.members, members)
-		default:
-			mask.leaveOut(members)
-		}
-		if source == len(g.sources)-1 && !mask.members.IsEmpty() {
-			masks[page] = mask
-		}
+	masks := make([]*Mask, len(pages))
+	for i := range masks {
+		masks[i] = &Mask{groups: make([]groupPage, 0, min(len(g.sources), mostMaskPages))}
+	}
+	cached := r.addCachedGroups(masks, pages)
+	visits := cached * len(g.sources)
+	err := r.walkUnmasked(ctx, g.sources, pages[cached:], nil, func(_ bitpage.Page, source int, parts bitpage.Parts) error {
+		masks[visits/len(g.sources)].add(groupPageOf(parts, source >= g.only))
+		visits++
 		return nil
 	})
-	g.masks = masks
-	if g.only > 0 {
-		g.otherwise = &Mask{members: nobody}
+	if err != nil {
+		return err
 	}
-	return err
+
+	g.masks = make(map[bitpage.Page]*Mask, len(pages))
+	for i, mask := range masks {
+		if !mask.letsNobodyPass() && !mask.letsEverybodyPass() {
+			g.masks[pages[i]] = mask
+		}
+	}
+	if g.only > 0 {
+		g.otherwise = &Mask{groups: []groupPage{groupPageOf(nil, false)}}
+	}
+	return nil
 }
 
-// joinMembers returns the union of a group's parts. It is the first itself if the others add nobody,
-// as the pending marks of a group most often do not.
-func joinMembers(parts bitpage.Parts) *roaring.Bitmap {
-	if len(parts) < 2 {
-		return bitpage.Union(parts)
+// addCachedGroups fills the masks of the first pages, as far as the cache has all their groups, and returns how many.
+func (r *Reading) addCachedGroups(masks []*Mask, pages []bitpage.Page) (filled int) {
+	g := &r.groups
+	cached := make([][]read.HashedUsers, len(g.sources))
+	for source := range g.sources {
+		cached[source] = r.stored.CachedUsers(g.sources[source:source+1], pages)
+		pages = pages[:len(cached[source])]
 	}
-	others := roaring.AndNot(bitpage.Union(parts[1:]), parts[0])
-	if others.IsEmpty() {
-		return parts[0]
+	for i, page := range pages {
+		for source := range g.sources {
+			users := cached[source][i]
+			group := groupPageOf(r.appendPending(users.Parts, g.sources[source], page), source >= g.only)
+			group.hashOfMost = users.Hash
+			masks[i].add(group)
+		}
 	}
-	return roaring.Or(parts[0], others)
+	return len(pages)
 }
 
 // Mask returns who passes the attempt's filter in a page. It does no I/O. The walks of a reading apply it themselves,
@@ -118,12 +128,6 @@ func (r *Reading) Mask(page bitpage.Page) *Mask {
 		return mask
 	}
 	return r.groups.otherwise
-}
-
-// MaskedPages returns, in order, the pages that have a mask of their own. In
-// all others nobody passes if the filter has a group of Only, and else everybody.
-func (r *Reading) MaskedPages() []bitpage.Page {
-	return slices.SortedFunc(maps.Keys(r.groups.masks), bitpage.Page.Compare)
 }
 
 // Passes reports whether the scope's ID at an index passes the attempt's filter.

@@ -45,10 +45,23 @@ func (r *Reading) WalkPages(ctx context.Context, sources []store.Source, pages [
 func (r *Reading) WalkCounts(
 	ctx context.Context, sources []store.Source, pages []bitpage.Page, visit func(page bitpage.Page, source, users int),
 ) error {
+	if len(sources) == 1 && r.groups.sources != nil {
+		pages = r.countCached(sources, pages, func(page bitpage.Page, users int) { visit(page, 0, users) })
+	}
 	return r.walkUnmasked(ctx, sources, pages, nil, func(page bitpage.Page, source int, users bitpage.Parts) error {
 		visit(page, source, r.Mask(page).Count(users))
 		return nil
 	})
+}
+
+// countCached counts those pages of a single source whose union is cached, and returns the others.
+func (r *Reading) countCached(source []store.Source, pages []bitpage.Page, visit func(bitpage.Page, int)) []bitpage.Page {
+	counts := make([]read.MaskedCount, len(pages))
+	for i, page := range pages {
+		mask := r.Mask(page)
+		counts[i] = read.MaskedCount{Mask: mask, Fingerprint: mask.fingerprint(), Pending: r.appendPending(nil, source[0], page)}
+	}
+	return r.stored.CountMasked(source, pages, counts, visit)
 }
 
 // walkUnmasked adds the pending marks to what is stored, and takes nobody out. Only is as in [read.Plan].

@@ -16,6 +16,7 @@
 //   - lookinside.go says when Redis is asked for a few users instead of a page.
 //     upcoming.go fetches the next minute's pages before it begins.
 //   - plan.go turns a [Plan] into pages, and visits their users. unions.go is the short way for a warm answer.
+//     masked.go is that for one with a filter.
 //     turn.go keeps long queries from taking every processor.
 //     summaries.go reads a month's summary in place of its days.
 //   - lastseen.go finds users' newest buckets, in a cached result or else by search.go.

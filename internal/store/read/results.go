@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
@@ -98,12 +99,14 @@ func (q *Query) hasCurrentRegistry(ctx context.Context) (bool, error) {
 type Results[T any] struct {
 	query *Query
 	// spec lacks only the page.
-	spec  resultSpec
-	pages map[bitpage.Page]pageResult[T]
+	spec resultSpec
+	// pages is in ascending order. A series has results for each step, for which maps would take most of its time.
+	pages []pageResult[T]
 }
 
 // pageResult is either a result that was found, with its value at that time, or an entry to put one in.
 type pageResult[T any] struct {
+	page  bitpage.Page
 	value T
 	found bool
 
@@ -111,6 +114,8 @@ type pageResult[T any] struct {
 	result *queryResult[T]
 	// masked is the lane's count when the results were opened.
 	masked int
+	// mask is that of the page's [Conditions].
+	mask uint64
 }
 
 // Conditions is what a page's result depends on that the cache knows nothing of.
@@ -157,40 +162,71 @@ func openResults[T any](
 	}
 	spec := specOfQuery(name, bitpage.Page{}, sources)
 	spec.isCopy = areCopies
-	results := Results[T]{query: q, spec: spec, pages: make(map[bitpage.Page]pageResult[T], len(pages))}
+	results := Results[T]{query: q, spec: spec, pages: make([]pageResult[T], 0, len(pages))}
 	for _, page := range pages {
 		if page.Lane >= bitpage.Lanes || q.isErasingIn(page) {
 			continue
 		}
 		if conditions := conditionsOf(page); !conditions.HasPending {
-			spec.page = page
-			results.pages[page] = openResult[T](q, spec, conditions.Mask)
+			results.pages = append(results.pages, pageResult[T]{page: page, masked: q.lanes[page.Lane].masked, mask: conditions.Mask})
 		}
 	}
+	slices.SortFunc(results.pages, func(a, b pageResult[T]) int { return a.page.Compare(b.page) })
+	results.lookUp()
+	results.beginLacking()
 	return results, nil
 }
 
-func openResult[T any](q *Query, spec resultSpec, mask uint64) pageResult[T] {
-	lane := spec.page.Lane
-	var knownNames uint32
-	if lane.HoldsNames() {
-		knownNames = q.dictionary.LatestVersions()[lane.Partition()].Count
+// lookUp takes what the cache has of each page, whatever its mask.
+func (r Results[T]) lookUp() {
+	if len(r.pages) == 0 {
+		return
 	}
-	opened := pageResult[T]{masked: q.lanes[lane].masked}
-	take := func(result *queryResult[T]) {
-		opened.result = result
-		opened.value = result.value
-		// A result of a later dictionary may count names that this query does not know.
-		opened.found = result.knownNames <= knownNames && q.isSynced(lane)
-	}
-	if useResult(q.reader.cache, &spec, q.now, take) {
-		if opened.result.mask == mask {
-			return opened
+	q, c := r.query, r.query.reader.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	group := c.useGroup(&r.spec, q.now)
+	for i := range r.pages {
+		opened := &r.pages[i]
+		if result, found := currentResult[*queryResult[T]](c, group, opened.page); found {
+			opened.result = result
+			opened.value = result.value
 		}
-		q.reader.cache.discardResult(spec, opened.result)
 	}
-	result := &queryResult[T]{sources: spec.sources, knownNames: knownNames, mask: mask}
-	return pageResult[T]{entry: q.beginResult(spec, result), result: result, masked: opened.masked}
+}
+
+// beginLacking decides which of the results that were looked up can be served, and begins those that are lacking.
+func (r Results[T]) beginLacking() {
+	q, spec := r.query, r.spec
+	versions := q.dictionary.LatestVersions()
+	for i := range r.pages {
+		opened := &r.pages[i]
+		lane := opened.page.Lane
+		var knownNames uint32
+		if lane.HoldsNames() {
+			knownNames = versions[lane.Partition()].Count
+		}
+		if opened.result != nil && opened.result.mask == opened.mask {
+			// A result of a later dictionary may count names that this query does not know.
+			opened.found = opened.result.knownNames <= knownNames && q.isSynced(lane)
+			continue
+		}
+		spec.page = opened.page
+		if opened.result != nil {
+			q.reader.cache.discardResult(spec, opened.result)
+		}
+		opened.result = &queryResult[T]{sources: spec.sources, knownNames: knownNames, mask: opened.mask}
+		opened.entry = q.beginResult(spec, opened.result)
+	}
+}
+
+// of returns what was opened for a page, or the zero value.
+func (r *Results[T]) of(page bitpage.Page) pageResult[T] {
+	i := sort.Search(len(r.pages), func(i int) bool { return r.pages[i].page.Compare(page) >= 0 })
+	if i == len(r.pages) || r.pages[i].page != page {
+		return pageResult[T]{}
+	}
+	return r.pages[i]
 }
 
 // isErasingIn reports whether any user of the page is being erased.
@@ -203,7 +239,7 @@ func (q *Query) isErasingIn(page bitpage.Page) bool {
 
 // Get returns a page's result, if the cache had it when the results were opened.
 func (r Results[T]) Get(page bitpage.Page) (value T, found bool) {
-	if opened := r.pages[page]; opened.found {
+	if opened := r.of(page); opened.found {
 		return opened.value, true
 	}
 	return value, false
@@ -212,7 +248,7 @@ func (r Results[T]) Get(page bitpage.Page) (value T, found bool) {
 // Split returns those of some pages that have a result, and the others.
 func (r Results[T]) Split(pages []bitpage.Page) (found, others []bitpage.Page) {
 	for _, page := range pages {
-		if r.pages[page].found {
+		if r.of(page).found {
 			found = append(found, page)
 		} else {
 			others = append(others, page)
@@ -236,14 +272,14 @@ func (r Results[T]) HasFetched(page bitpage.Page) bool {
 
 // Awaits reports whether the cache still waits for a page's result. It stops waiting when it has no room for more.
 func (r Results[T]) Awaits(page bitpage.Page) bool {
-	entry := r.pages[page].entry
+	entry := r.of(page).entry
 	return entry != nil && r.query.reader.cache.mayServe(entry)
 }
 
 // Put offers the cache a page's result, which takes so many bytes, in the place of any that was found. The page must
 // have been read since OpenResults. A result is not kept if any users were hidden from the query meanwhile.
 func (r Results[T]) Put(page bitpage.Page, value T, bytes int) {
-	opened := r.pages[page]
+	opened := r.of(page)
 	if (opened.entry == nil && !opened.found) || r.query.lanes[page.Lane].masked != opened.masked {
 		return
 	}

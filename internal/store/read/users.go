@@ -126,6 +126,10 @@ type unionResult struct {
 	size, end uint32
 	// few is the list that its group has made of its users, or nil.
 	few *fewUsers
+	// hash is that of the base, or 0 until a filter needs it.
+	hash uint64
+	// masked is nil unless the users have been counted under a filter.
+	masked *unionCounts
 }
 
 func (u *unionResult) apply(change datedChange) (grown int64, ok bool) {
@@ -147,6 +151,9 @@ func (u *unionResult) forgetFew() {
 func (u *unionResult) settle() bool {
 	const mostAdded = 128
 	s := &u.users
+	if u.masked != nil && !u.masked.noteWaiting(s) {
+		u.masked = nil
+	}
 	if !s.settle() {
 		return false
 	}
@@ -154,6 +161,7 @@ func (u *unionResult) settle() bool {
 		s.base.Parts[0] = roaring.Or(cmp.Or(s.base.Parts[0], roaring.New()), s.added)
 		s.added = nil
 		s.ownsBase = true
+		u.hash = 0
 	}
 	u.measure()
 	return true
@@ -182,7 +190,8 @@ func (u *unionResult) fill(read *roaring.Bitmap) bitpage.Parts {
 
 func (u *unionResult) forgetChanges() {
 	u.forgetFew()
+	u.masked = nil
 	u.users.forgetChanges()
 }
 
-func (u *unionResult) bytes() int64 { return u.users.bytes() }
+func (u *unionResult) bytes() int64 { return u.users.bytes() + u.masked.bytes() }
