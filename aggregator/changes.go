@@ -106,7 +106,7 @@ func (e *Event) ChangesByEventOf(ctx context.Context, window Window, ids []strin
 
 func (e *Event) follow(ctx context.Context, window Window, options live.StreamOptions) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
-		for change, err := range e.agg.hub.Follow(ctx, e.term(window), options) {
+		for change, err := range e.agg.hub.Follow(ctx, e.filteredTerm(window), options) {
 			if !yield(changeOf(change, err)) {
 				return
 			}
@@ -115,8 +115,8 @@ func (e *Event) follow(ctx context.Context, window Window, options live.StreamOp
 }
 
 func init() {
-	live.Source = func(event, window any) (*live.Hub, query.Term) {
+	live.Source = func(event, window any) (*live.Hub, query.FilteredTerm) {
 		e := event.(*Event)
-		return e.agg.hub, e.term(window.(Window))
+		return e.agg.hub, e.filteredTerm(window.(Window))
 	}
 }

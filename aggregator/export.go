@@ -71,7 +71,7 @@ func (e *Event) export(ctx context.Context, window Window, step Step, ids []stri
 		var took time.Duration
 		defer func() { e.agg.counters.queried(took, err) }()
 		resumed := time.Now()
-		for part, partErr := range e.agg.engine.Export(ctx, e.term(window), unit, ids) {
+		for part, partErr := range e.agg.engine.Export(ctx, e.term(window), e.filter, unit, ids) {
 			took += time.Since(resumed)
 			err = partErr
 			if err == nil && e.agg.closed.Load() {

@@ -49,7 +49,7 @@ var errStopped = fault.New(ErrClosed, "the live view has been stopped")
 // To start many, start them all before waiting for any, so that they load together.
 func (e *Event) Live(window Window) *Live {
 	l := &Live{hub: e.agg.hub}
-	l.view, l.release = l.hub.Open(e.term(window))
+	l.view, l.release = l.hub.Open(e.filteredTerm(window))
 	l.running, l.stop = context.WithCancel(context.Background())
 	return l
 }
@@ -107,7 +107,7 @@ type Watcher struct{ watcher *live.Watcher }
 // their polls, so thousands of them cost Redis about what one does. The count
 // of [Connected] follows each change, whatever the interval.
 func (e *Event) Watch(window Window, interval time.Duration) *Watcher {
-	return &Watcher{e.agg.hub.Watch(e.term(window), interval)}
+	return &Watcher{e.agg.hub.Watch(e.filteredTerm(window), interval)}
 }
 
 // Watch is [Event.Watch] for the default event.

@@ -27,7 +27,11 @@ func ask[T any](a *Aggregator, run func() (T, error)) (T, error) {
 }
 
 func (e *Event) term(window Window) query.Term {
-	return query.Term{Event: e.name, Window: window.window, Filter: e.filter}
+	return query.Term{Event: e.name, Window: window.window}
+}
+
+func (e *Event) filteredTerm(window Window) query.FilteredTerm {
+	return query.FilteredTerm{Term: e.term(window), Filter: e.filter}
 }
 
 func checkIDs(ids []string) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-// source answers the questions that take both a window of time and [Connected].
+// source answers the questions that take both a window of time and [Connected], under the filter of one handle.
 // A term's event may be a pattern. The caller has checked the IDs and the limit.
 type source interface {
 	count(ctx context.Context, term query.Term, maxAge time.Duration) (query.Count, error)
@@ -24,34 +24,33 @@ func (e *Event) sourceOf(window Window) source {
 	if window.window.IsConnected() {
 		return e.agg.connectedUsers(e.filter)
 	}
-	return markedUsers{e.agg.engine}
+	return markedUsers{e}
 }
 
 // markedUsers is the source for a window of time. It is only a pointer, so choosing it allocates nothing.
-type markedUsers struct{ engine *query.Engine }
+type markedUsers struct{ handle *Event }
 
 func (m markedUsers) count(ctx context.Context, term query.Term, maxAge time.Duration) (query.Count, error) {
-	return m.engine.Count(ctx, term, maxAge)
+	return m.handle.agg.engine.Count(ctx, term, m.handle.filter, maxAge)
 }
 
 func (m markedUsers) countEach(ctx context.Context, term query.Term, events []string, maxAge time.Duration) (Counts, error) {
 	term.Event = query.ListOf(events)
-	counts, err := m.engine.CountEach(ctx, term, maxAge)
+	counts, err := m.handle.agg.engine.CountEach(ctx, term, m.handle.filter, maxAge)
 	// The map is copied, since other callers get the same one.
 	return Counts{Users: maps.Clone(counts.Each), AsOf: counts.AsOf, Coverage: coverageOf(counts.Coverage)}, err
 }
 
 func (m markedUsers) check(ctx context.Context, term query.Term, ids []string, maxAge time.Duration) (Presence, error) {
-	return query.RunWithin(ctx, m.engine, term.Filter, maxAge, func(attempt *query.Attempt) (Presence, error) {
+	return query.RunWithin(ctx, m.handle.agg.engine, m.handle.filter, maxAge, func(attempt *query.Attempt) (Presence, error) {
 		return readPresence(ctx, attempt, term, ids)
 	})
 }
 
 func (m markedUsers) firstPage(ctx context.Context, term query.Term, limit int, maxAge time.Duration) (query.Listing, error) {
-	segment := query.Segment{All: []query.Term{{Event: term.Event, Window: term.Window}}}
-	return m.engine.List(ctx, segment, term.Filter, limit, maxAge)
+	return m.handle.agg.engine.List(ctx, query.Segment{All: []query.Term{term}}, m.handle.filter, limit, maxAge)
 }
 
 func (m markedUsers) set(ctx context.Context, term query.Term) (*query.Set, error) {
-	return m.engine.Active(ctx, term)
+	return m.handle.agg.engine.Active(ctx, term, m.handle.filter)
 }

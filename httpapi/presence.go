@@ -149,12 +149,7 @@ func (s Scope) event(agg *aggregator.Aggregator) (event *aggregator.Event, err e
 	if err != nil {
 		return nil, hiddenError{err, api.Errorf(api.BadRequest, "the name of the event is not valid")}
 	}
-	if s.Only != nil {
-		event, err = event.Only(s.Only...)
-	}
-	if s.Except != nil && err == nil {
-		event, err = event.Except(s.Except...)
-	}
+	event, err = api.WithGroups(event, s.Only, s.Except)
 	if err != nil {
 		return nil, hiddenError{err, api.Errorf(api.Internal, "the app's Scope.Only or Scope.Except is not valid")}
 	}

@@ -127,10 +127,18 @@ func (p Params) HasFilter() bool { return p.Get(OnlyParam.Name) != "" || p.Get(E
 // Filtered returns the handle of an event or pattern, with the filters that are given.
 func (p Params) Filtered(agg *aggregator.Aggregator, selector string) (*aggregator.Event, error) {
 	event, err := agg.Matching(selector)
-	if only := p.List(OnlyParam.Name); only != nil && err == nil {
+	if err != nil {
+		return nil, err
+	}
+	return WithGroups(event, p.List(OnlyParam.Name), p.List(ExceptParam.Name))
+}
+
+// WithGroups returns a handle with the groups of Only and of Except. Nil is no filter, and an empty list is an error.
+func WithGroups(event *aggregator.Event, only, except []string) (_ *aggregator.Event, err error) {
+	if only != nil {
 		event, err = event.Only(only...)
 	}
-	if except := p.List(ExceptParam.Name); except != nil && err == nil {
+	if except != nil && err == nil {
 		event, err = event.Except(except...)
 	}
 	return event, err

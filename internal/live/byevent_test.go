@@ -16,7 +16,7 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-var onlineInRooms = query.Term{Event: "room:*", Window: online.Window}
+var onlineInRooms = termOf("room:*", online.Window)
 
 // wantAnnounced checks a view by event both ways round. A user is spelt as in "room:1 ann".
 func wantAnnounced(t *testing.T, view *View, want ...string) {
@@ -133,7 +133,7 @@ func TestViewsThatOpenDuringAPollShareTheNext(t *testing.T) {
 		engine.duringPoll = func([]query.Question) { <-answered }
 		load(hub, online)
 		for i := range 2 * tabs {
-			_, release := hub.Open(query.Term{Event: fmt.Sprint("room:", i)})
+			_, release := hub.Open(termOf(fmt.Sprint("room:", i), calendar.Window{}))
 			if i%2 == 0 {
 				release()
 			}
@@ -149,10 +149,10 @@ func TestViewsThatOpenDuringAPollShareTheNext(t *testing.T) {
 func TestReleasedViewsLeaveNothingInTheHub(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
 		engine.users, engine.byEvent = []string{"ann"}, map[string][]string{"room:1": {"ann"}}
-		load(hub, query.Term{Event: "hall"})
+		load(hub, termOf("hall", calendar.Window{}))
 		var released []weak.Pointer[View]
-		for _, open := range []func(query.Term) (*View, func()){hub.Open, hub.OpenByEvent} {
-			for _, term := range []query.Term{onlineInRooms, {Event: "room:1*"}, inRooms} {
+		for _, open := range []func(query.FilteredTerm) (*View, func()){hub.Open, hub.OpenByEvent} {
+			for _, term := range []query.FilteredTerm{onlineInRooms, termOf("room:1*", calendar.Window{}), inRooms} {
 				view, release := open(term)
 				synctest.Wait()
 				release()

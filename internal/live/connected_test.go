@@ -13,7 +13,7 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-var inRooms = query.Term{Event: "room:*", Window: calendar.Connected()}
+var inRooms = termOf("room:*", calendar.Connected())
 
 // fakeConnected has at most one receiver of each detail. Like the real copy, it holds its lock during a push.
 type fakeConnected struct {

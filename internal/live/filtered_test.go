@@ -7,13 +7,13 @@ import (
 	"github.com/rollcall/rollcall/internal/query"
 )
 
-func withoutStaff(t *testing.T) query.Term {
+func withoutStaff(t *testing.T) query.FilteredTerm {
 	t.Helper()
 	filter, err := query.Filter{}.With(nil, []string{"staff"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return query.Term{Event: online.Event, Window: online.Window, Filter: filter}
+	return query.FilteredTerm{Term: online.Term, Filter: filter}
 }
 
 func TestAFilteredViewChecksOnlyTheUsersWhoAreNewOrRegrouped(t *testing.T) {

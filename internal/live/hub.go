@@ -83,7 +83,7 @@ type Hub struct {
 
 // viewKey is what callers who share a view have in common.
 type viewKey struct {
-	term    query.Term
+	term    query.FilteredTerm
 	byEvent bool
 }
 
@@ -98,12 +98,12 @@ func New(config Config) *Hub {
 
 // Open returns the term's view, which lasts until every caller has released it.
 // If there can be none, it returns one that has ended with the reason.
-func (h *Hub) Open(term query.Term) (v *View, release func()) {
+func (h *Hub) Open(term query.FilteredTerm) (v *View, release func()) {
 	return h.open(viewKey{term: withWindow(term)})
 }
 
 // OpenByEvent is Open for a view that keeps the users of each of a pattern's events apart.
-func (h *Hub) OpenByEvent(term query.Term) (v *View, release func()) {
+func (h *Hub) OpenByEvent(term query.FilteredTerm) (v *View, release func()) {
 	return h.open(viewKey{term: withWindow(term), byEvent: true})
 }
 
@@ -163,7 +163,7 @@ func (h *Hub) findOrStartView(key viewKey) *View {
 }
 
 // withWindow spells out the default window, so that both spellings share a view.
-func withWindow(term query.Term) query.Term {
+func withWindow(term query.FilteredTerm) query.FilteredTerm {
 	term.Window = cmp.Or(term.Window, query.DefaultWindow)
 	return term
 }
@@ -232,7 +232,7 @@ func (h *Hub) NoteRefusal(refused buffer.Entry) {
 }
 
 // Watch counts the term now, and then at least once every interval.
-func (h *Hub) Watch(term query.Term, interval time.Duration) *Watcher {
+func (h *Hub) Watch(term query.FilteredTerm, interval time.Duration) *Watcher {
 	w := newWatcher(h, term)
 	h.mu.Lock()
 	defer h.mu.Unlock()

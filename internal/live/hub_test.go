@@ -22,7 +22,7 @@ import (
 const interval = time.Second
 
 var (
-	online  = query.Term{Event: ident.DefaultEvent, Window: calendar.Last(5 * time.Minute)}
+	online  = termOf(ident.DefaultEvent, calendar.Last(5*time.Minute))
 	errDown = fault.New(fault.ErrUnavailable, "Redis is down")
 )
 
@@ -191,8 +191,12 @@ func pass(duration time.Duration) {
 	synctest.Wait()
 }
 
+func termOf(event string, window calendar.Window) query.FilteredTerm {
+	return query.FilteredTerm{Term: query.Term{Event: event, Window: window}}
+}
+
 // load opens a view and waits for its first poll.
-func load(hub *Hub, term query.Term) *View {
+func load(hub *Hub, term query.FilteredTerm) *View {
 	view, _ := hub.Open(term)
 	synctest.Wait()
 	return view
@@ -226,8 +230,8 @@ func TestAnIdleHubDoesNotPoll(t *testing.T) {
 
 func TestAViewIsSharedUntilItsLastCallerReleasesIt(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
-		first, releaseFirst := hub.Open(query.Term{Event: online.Event, Window: query.DefaultWindow})
-		second, releaseSecond := hub.Open(query.Term{Event: online.Event})
+		first, releaseFirst := hub.Open(termOf(online.Event, query.DefaultWindow))
+		second, releaseSecond := hub.Open(termOf(online.Event, calendar.Window{}))
 		synctest.Wait()
 		if first != second {
 			t.Fatal("the default window has a view of its own")
@@ -246,7 +250,7 @@ func TestAViewNeedsASlidingWindowOfKeptMinutes(t *testing.T) {
 		for length, want := range map[time.Duration]error{
 			-time.Minute: fault.ErrBadWindow, 2 * time.Hour: nil, 2*time.Hour + time.Minute: fault.ErrBadWindow,
 		} {
-			wantError(t, errorOf(load(hub, query.Term{Event: online.Event, Window: calendar.Last(length)})), want)
+			wantError(t, errorOf(load(hub, termOf(online.Event, calendar.Last(length)))), want)
 		}
 	})
 }
@@ -297,11 +301,11 @@ func TestSubscriptionsBegunAtDifferentTimesShareTheirPolls(t *testing.T) {
 
 func TestASlowPollOfHistoryHoldsUpNoView(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
-		month := query.Term{Event: online.Event, Window: calendar.Last(30 * 24 * time.Hour)}
+		month := termOf(online.Event, calendar.Last(30*24*time.Hour))
 		answered := make(chan struct{})
 		defer close(answered)
 		engine.duringPoll = func(questions []query.Question) {
-			if questions[0].Term == month {
+			if questions[0].FilteredTerm == month {
 				<-answered
 			}
 		}
@@ -327,7 +331,7 @@ func TestAPollHasTheRoomThatOtherViewsLeave(t *testing.T) {
 		engine.has("ann", "bob", "7")
 		load(hub, online)
 
-		load(hub, query.Term{Event: "review"}) // which is polled alone
+		load(hub, termOf("review", calendar.Window{})) // which is polled alone
 		wantRoom(MaxUsers - 3)
 		pass(interval)
 		wantRoom(MaxUsers)
@@ -357,8 +361,8 @@ func TestAWatcherKeepsItsLastGoodCountThroughAFailure(t *testing.T) {
 
 func TestRefreshViewsLeavesWatchersAlone(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, engine *fakeEngine) {
-		load(hub, query.Term{Event: "view"})
-		hub.Watch(query.Term{Event: "watcher"}, time.Hour)
+		load(hub, termOf("view", calendar.Window{}))
+		hub.Watch(termOf("watcher", calendar.Window{}), time.Hour)
 		synctest.Wait()
 		engine.takePolls()
 

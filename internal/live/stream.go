@@ -47,7 +47,7 @@ type StreamOptions struct {
 
 // Source returns the hub of an *aggregator.Event, and its term for an aggregator.Window. Package aggregator
 // sets it. It lets httpapi send the text that streams share, where the public API would make a copy for each.
-var Source func(event, window any) (*Hub, query.Term)
+var Source func(event, window any) (*Hub, query.FilteredTerm)
 
 // streams is what all the streams of a hub share.
 type streams struct {
@@ -67,7 +67,7 @@ func newStreams() *streams {
 }
 
 // Follow is Changes for a term, whose view it keeps open meanwhile.
-func (h *Hub) Follow(ctx context.Context, term query.Term, options StreamOptions) iter.Seq2[Change, error] {
+func (h *Hub) Follow(ctx context.Context, term query.FilteredTerm, options StreamOptions) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		open := h.Open
 		if options.ByEvent && ident.IsPattern(term.Event) {

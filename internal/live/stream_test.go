@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/rollcall/rollcall/internal/fault"
-	"github.com/rollcall/rollcall/internal/query"
 )
 
 func only(ids ...string) StreamOptions { return StreamOptions{Filtered: true, IDs: ids} }
@@ -115,7 +114,7 @@ func TestPastTheBudgetOnlyAStreamThatNeedsALargeNewSnapshotIsRefused(t *testing.
 		wantError(t, startSlowly(t, hub, view).err, fault.ErrBusy)
 		followWith(t, hub, view, only(ids[0])).want("snapshot +" + ids[0])
 		engine.has("ann")
-		follow(t, hub, load(hub, query.Term{Event: "small", Window: online.Window})).want("snapshot +ann")
+		follow(t, hub, load(hub, termOf("small", online.Window))).want("snapshot +ann")
 
 		first.stop()
 		same.stop()

@@ -116,9 +116,9 @@ type watchedCount struct {
 
 var notCounted = &watchedCount{err: fault.New(fault.ErrUnavailable, "the first count has not arrived yet")}
 
-func newWatcher(h *Hub, term query.Term) *Watcher {
+func newWatcher(h *Hub, term query.FilteredTerm) *Watcher {
 	w := &Watcher{hub: h}
-	w.subscription.init(query.Question{Term: term}, w)
+	w.subscription.init(query.Question{FilteredTerm: term}, w)
 	w.latest.Store(notCounted)
 	return w
 }

@@ -72,7 +72,7 @@ var notLoaded = &viewStatus{
 
 func newView(h *Hub, key viewKey) *View {
 	v := &View{hub: h, byEvent: key.byEvent, lastGoodPoll: time.Now()}
-	v.subscription.init(query.Question{Term: key.term, Members: &query.Members{ByEvent: key.byEvent}}, v)
+	v.subscription.init(query.Question{FilteredTerm: key.term, Members: &query.Members{ByEvent: key.byEvent}}, v)
 	v.status.Store(notLoaded)
 	return v
 }
@@ -112,9 +112,9 @@ func (v *View) Count() (query.Count, error) {
 // Ready is closed once the first update has ended, well or not.
 func (v *View) Ready() <-chan struct{} { return v.subscription.ready }
 
-func (v *View) term() query.Term { return v.subscription.question.Term }
-func (v *View) key() viewKey     { return viewKey{term: v.term(), byEvent: v.byEvent} }
-func (v *View) hasEnded() bool   { return v.status.Load().ended }
+func (v *View) term() query.FilteredTerm { return v.subscription.question.FilteredTerm }
+func (v *View) key() viewKey             { return viewKey{term: v.term(), byEvent: v.byEvent} }
+func (v *View) hasEnded() bool           { return v.status.Load().ended }
 
 // currentStatus is the status as of now. That is later than the last push, which comes only with a change.
 func (v *View) currentStatus() *viewStatus {

@@ -166,8 +166,8 @@ func TestOwnMarksShowAtOnceAndAreAnnouncedByTheNextPoll(t *testing.T) {
 
 func TestAMarkGoesOnlyToTheViewsOfItsEventAndMinute(t *testing.T) {
 	withHub(t, func(t *testing.T, hub *Hub, _ *fakeEngine) {
-		course := load(hub, query.Term{Event: "course:1", Window: online.Window})
-		courses := load(hub, query.Term{Event: "course:*", Window: calendar.Last(time.Hour)})
+		course := load(hub, termOf("course:1", online.Window))
+		courses := load(hub, termOf("course:*", calendar.Last(time.Hour)))
 
 		markAt(t, hub, "course:1", time.Now().Add(-4*time.Minute), "ann")
 		markAt(t, hub, "course:1", time.Now().Add(-10*time.Minute), "bob")

@@ -18,14 +18,14 @@ type Count struct {
 	Coverage
 }
 
-// Count returns the number of users of a term, as of at most maxAge ago.
-func (e *Engine) Count(ctx context.Context, term Term, maxAge time.Duration) (Count, error) {
+// Count returns the number of users of a term who pass a filter, as of at most maxAge ago.
+func (e *Engine) Count(ctx context.Context, term Term, filter Filter, maxAge time.Duration) (Count, error) {
 	fromCache := func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) }
-	if count, isFinal, err := tryFromCache(ctx, e, term.Filter, maxAge, fromCache); isFinal {
+	if count, isFinal, err := tryFromCache(ctx, e, filter, maxAge, fromCache); isFinal {
 		return count, err
 	}
-	return e.sharedCounts.do(ctx, term, func(ctx context.Context) (Count, error) {
-		return Run(ctx, e, term.Filter, func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) })
+	return e.sharedCounts.do(ctx, FilteredTerm{term, filter}, func(ctx context.Context) (Count, error) {
+		return Run(ctx, e, filter, func(attempt *Attempt) (Count, error) { return attempt.count(ctx, term) })
 	})
 }
 
@@ -89,7 +89,7 @@ func (r *Reading) count(ctx context.Context, source []store.Source) (int, error)
 func ListOf(selectors []string) string { return strings.Join(sortedUnion(selectors), ",") }
 
 // CountEach counts each name of a list, and each event with users that a pattern there matches, as of at most maxAge ago.
-func (e *Engine) CountEach(ctx context.Context, list Term, maxAge time.Duration) (Count, error) {
+func (e *Engine) CountEach(ctx context.Context, list Term, filter Filter, maxAge time.Duration) (Count, error) {
 	fromCache := func(attempt *Attempt) (Count, error) {
 		source, err := attempt.Resolve(list)
 		if err != nil {
@@ -98,19 +98,20 @@ func (e *Engine) CountEach(ctx context.Context, list Term, maxAge time.Duration)
 		if err := attempt.useLook(ctx); err != nil {
 			return Count{}, err
 		}
-		key := runningKey{selectors: list.Event, isList: true, span: source.Span, filter: list.Filter}
+		key := runningKey{selectors: list.Event, isList: true, span: source.Span, filter: filter}
 		return attempt.look.running.open(key).ofList(ctx, attempt, list, &source.Cover)
 	}
-	if count, isFinal, err := tryFromCache(ctx, e, list.Filter, maxAge, fromCache); isFinal {
+	if count, isFinal, err := tryFromCache(ctx, e, filter, maxAge, fromCache); isFinal {
 		return count, err
 	}
-	return e.sharedLists.do(ctx, list, func(ctx context.Context) (Count, error) {
-		return Run(ctx, e, list.Filter, func(attempt *Attempt) (Count, error) { return attempt.countEach(ctx, list) })
+	return e.sharedLists.do(ctx, FilteredTerm{list, filter}, func(ctx context.Context) (Count, error) {
+		return Run(ctx, e, filter, func(attempt *Attempt) (Count, error) { return attempt.countEach(ctx, list) })
 	})
 }
 
 func (a *Attempt) countEach(ctx context.Context, list Term) (Count, error) {
-	p := &poll{attempt: a, questions: []Question{{Term: list, Each: true}}, answers: make([]PollResult, 1)}
+	question := Question{FilteredTerm: FilteredTerm{list, a.filter}, Each: true}
+	p := &poll{attempt: a, questions: []Question{question}, answers: make([]PollResult, 1)}
 	err := p.run(ctx)
 	return p.answers[0].Count, err
 }

@@ -58,8 +58,8 @@ type Engine struct {
 	resolver calendar.Resolver
 	looks    lookKeeper
 
-	sharedCounts, sharedLists sharer[Term, Count]
-	sharedSets                sharer[Term, *Set]
+	sharedCounts, sharedLists sharer[FilteredTerm, Count]
+	sharedSets                sharer[FilteredTerm, *Set]
 }
 
 // New returns an engine over one namespace and one process's buffer.
@@ -83,7 +83,12 @@ var DefaultWindow = calendar.Last(5 * time.Minute)
 type Term struct {
 	Event  string
 	Window calendar.Window
-	// Filter is what the term's question must give to [Run]. The terms of a [Segment] have none of their own.
+}
+
+// FilteredTerm is the users of a term who pass a filter. It names what callers share: an answer, a poll's question or a view.
+// A question gives the filter to [Run], and from there on has the term alone.
+type FilteredTerm struct {
+	Term
 	Filter Filter
 }
 

@@ -48,7 +48,8 @@ func TestOnlyAStaleQueryIsTriedAgain(t *testing.T) {
 		r, failure := start(t), redisrun.Fail(cause, errors.New("detail"))
 		r.pending("active", 0, "1") // which is no answer by itself
 		r.flusher.err = failure
-		if _, err := r.Count(t.Context(), query.Term{Event: "active"}, 0); !errors.Is(err, failure) || r.flusher.catchUps != wantTries {
+		_, err := r.Count(t.Context(), query.Term{Event: "active"}, query.Filter{}, 0)
+		if !errors.Is(err, failure) || r.flusher.catchUps != wantTries {
 			t.Errorf("got %v after %d tries, want %v after %d", err, r.flusher.catchUps, failure, wantTries)
 		}
 	}
@@ -70,7 +71,7 @@ func TestQueriesGiveTheirMemoryBack(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute) // a query that finds no memory waits
 	defer cancel()
 	for i := range 300 { // some 128 fit at once
-		if _, err := r.Count(ctx, query.Term{Event: "active"}, 0); err != nil {
+		if _, err := r.Count(ctx, query.Term{Event: "active"}, query.Filter{}, 0); err != nil {
 			t.Fatalf("query %d: %v", i, err)
 		}
 	}
@@ -85,7 +86,7 @@ func TestAWarningConcernsOnlyTheWindowsThatItReaches(t *testing.T) {
 		term("active", "yesterday"): "data_lost evicted",
 		term("misspelt", "today"):   "unknown_event",
 	} {
-		count, err := r.Count(t.Context(), asked, 0)
+		count, err := r.Count(t.Context(), asked, query.Filter{}, 0)
 		var codes []string
 		for _, warning := range count.Warnings {
 			codes = append(codes, warning.Code)

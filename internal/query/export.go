@@ -35,9 +35,11 @@ type ExportGroup struct {
 
 // Export yields the users of each of a term's events, step by step, in at least one part. Unless ids
 // is nil, only those users count. Between parts it holds one batch, and nothing that other queries wait for.
-func (e *Engine) Export(ctx context.Context, term Term, unit calendar.Step, ids []string) iter.Seq2[Exported, error] {
+func (e *Engine) Export(
+	ctx context.Context, term Term, filter Filter, unit calendar.Step, ids []string,
+) iter.Seq2[Exported, error] {
 	return func(yield func(Exported, error) bool) {
-		x := &exporter{engine: e, selector: term.Event, filter: term.Filter, unit: unit, ids: ids, yield: yield}
+		x := &exporter{engine: e, selector: term.Event, filter: filter, unit: unit, ids: ids, yield: yield}
 		if err := x.run(ctx, term.Window); err != nil && !x.stopped {
 			yield(Exported{}, err)
 		}

@@ -67,7 +67,8 @@ func (r *engine) pending(event string, ago time.Duration, ids ...string) {
 
 func (r *engine) wantCount(t *testing.T, maxAge time.Duration, want int) {
 	t.Helper()
-	if count, err := r.Count(t.Context(), query.Term{Event: "active"}, maxAge); err != nil || count.Users != want {
+	count, err := r.Count(t.Context(), query.Term{Event: "active"}, query.Filter{}, maxAge)
+	if err != nil || count.Users != want {
 		t.Fatalf("count = %d, %v, want %d", count.Users, err, want)
 	}
 }

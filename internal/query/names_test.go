@@ -50,7 +50,7 @@ func TestAWarmListOfNamesTakesOneRoundTrip(t *testing.T) {
 func TestASetLeavesOutAUserWhoIsErasedAfterItsNamesWereCached(t *testing.T) {
 	r := start(t)
 	r.stored("active", 0, "ada", "alan")
-	set := testkit.Get(r.Active(t.Context(), query.Term{Event: "active"}))(t)
+	set := testkit.Get(r.Active(t.Context(), query.Term{Event: "active"}, query.Filter{}))(t)
 	testkit.Must(t, r.otherProcess().Eraser("ada")())
 	var ids []string
 	for id, err := range set.IDs(t.Context()) {
@@ -69,7 +69,7 @@ func TestSetsOfPendingNamesCombineWhereOthersWereErasedBefore(t *testing.T) {
 	testkit.Must(t, r.otherProcess().Eraser("ada")())
 	r.wantCount(t, 0, 1) // from here on, the event's queries look at its own lane alone
 	r.pending("active", 0, "ada")
-	set := testkit.Get(r.Active(t.Context(), query.Term{Event: "active"}))(t)
+	set := testkit.Get(r.Active(t.Context(), query.Term{Event: "active"}, query.Filter{}))(t)
 	if both := testkit.Get(set.Combine(t.Context(), set, roaring.And))(t); both.Len() != 2 {
 		t.Errorf("the set shares %d users with itself, want 2", both.Len())
 	}

@@ -14,7 +14,7 @@ import (
 
 // Question is one question of a poll: by default, how many users a term has.
 type Question struct {
-	Term
+	FilteredTerm
 	// Each takes the term's event for a list, as CountEach does.
 	Each bool
 	// Members, if it is set, is brought up to date with the term's users. The term must then have no filter.

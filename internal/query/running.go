@@ -209,7 +209,7 @@ func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, cover 
 	changed := eventsWithMarks(marks, list.Event, cover)
 	mayEndWarning := len(changed) > 0 && len(c.count.Warnings) > 0 // as a first mark does
 	switch {
-	case !c.isBegun || mayEndWarning || mayChangeGroups(marks, list.Filter):
+	case !c.isBegun || mayEndWarning || mayChangeGroups(marks, a.filter):
 		count, err := a.countEach(ctx, list)
 		if err != nil {
 			return Count{}, err
@@ -218,7 +218,7 @@ func (c *runningCount) ofList(ctx context.Context, a *Attempt, list Term, cover 
 		c.isBegun = true
 		c.taken = len(a.newMarks)
 	case len(changed) > 0:
-		count, err := a.countEach(ctx, Term{Event: ListOf(changed), Window: list.Window, Filter: list.Filter})
+		count, err := a.countEach(ctx, Term{Event: ListOf(changed), Window: list.Window})
 		if err != nil {
 			return Count{}, err
 		}

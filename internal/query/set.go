@@ -25,10 +25,10 @@ type Set struct {
 	directory directory
 }
 
-// Active returns the users of a term.
-func (e *Engine) Active(ctx context.Context, term Term) (*Set, error) {
-	return e.sharedSets.do(ctx, term, func(ctx context.Context) (*Set, error) {
-		return Run(ctx, e, term.Filter, func(attempt *Attempt) (*Set, error) { return attempt.set(ctx, term) })
+// Active returns the users of a term who pass a filter.
+func (e *Engine) Active(ctx context.Context, term Term, filter Filter) (*Set, error) {
+	return e.sharedSets.do(ctx, FilteredTerm{term, filter}, func(ctx context.Context) (*Set, error) {
+		return Run(ctx, e, filter, func(attempt *Attempt) (*Set, error) { return attempt.set(ctx, term) })
 	})
 }
 
