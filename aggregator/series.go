@@ -4,11 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/query"
-	"github.com/rollcall/rollcall/internal/store"
-	"github.com/rollcall/rollcall/internal/store/read"
 )
 
 // Series is a count for each step of a window.
@@ -59,75 +56,16 @@ func readSeries(ctx context.Context, attempt *query.Attempt, term query.Term, un
 		return Series{}, err
 	}
 
-	points := emptyPoints(attempt, steps)
-	pages := reading.Pages(sources)
-	worthCaching := query.AreCountsWorthCaching(len(sources), len(pages))
-	counts := make([]read.Results[int], len(points))
-	for step := range points {
-		if worthCaching && sources[step].End <= attempt.Now.Unix() {
-			counts[step], err = query.OpenResults[int](ctx, reading, "count", []store.Source{sources[step]}, pages)
-			if err != nil {
-				return Series{}, err
-			}
-			defer counts[step].Close()
-		}
+	counts, err := reading.CountSteps(ctx, sources[:len(steps.Points)])
+	if err != nil {
+		return Series{}, err
 	}
-	for _, lack := range addCachedCounts(points, counts, pages) {
-		unknown := make([]store.Source, len(lack.steps))
-		for i, step := range lack.steps {
-			unknown[i] = sources[step]
-		}
-		err := reading.WalkCounts(ctx, unknown, lack.pages, func(page bitpage.Page, source, users int) {
-			step := lack.steps[source]
-			if _, found := counts[step].Get(page); !found {
-				counts[step].Put(page, users, 0)
-				points[step].Users += users
-			}
-		})
-		if err != nil {
-			return Series{}, err
-		}
+	points := emptyPoints(attempt, steps)
+	for i := range points {
+		points[i].Users = counts[i]
 	}
 	coverage, err := reading.Coverage(ctx, steps.Span)
 	return Series{Points: points, Coverage: coverageOf(coverage)}, err
-}
-
-// lackingCounts is some pages, and the steps whose count any of them lacks.
-type lackingCounts struct {
-	pages []bitpage.Page
-	steps []int
-}
-
-// addCachedCounts adds what the cache has to the points, and returns what must be read. That is two sets
-// of pages: those that lack only what all do, such as the running step, and those that lack more, as after an erase.
-func addCachedCounts(points []Point, counts []read.Results[int], pages []bitpage.Page) []lackingCounts {
-	var usual, others lackingCounts
-	lacksMore := map[bitpage.Page]bool{}
-	for step := range points {
-		found, lacking := counts[step].Split(pages)
-		for _, page := range found {
-			count, _ := counts[step].Get(page)
-			points[step].Users += count
-		}
-		if len(lacking) > 0 {
-			others.steps = append(others.steps, step)
-		}
-		if len(found) == 0 {
-			usual.steps = append(usual.steps, step)
-			continue
-		}
-		for _, page := range lacking {
-			lacksMore[page] = true
-		}
-	}
-	for _, page := range pages {
-		if lacksMore[page] {
-			others.pages = append(others.pages, page)
-		} else {
-			usual.pages = append(usual.pages, page)
-		}
-	}
-	return []lackingCounts{usual, others}
 }
 
 // emptyPoints returns a point without users for each step.

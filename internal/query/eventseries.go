@@ -2,7 +2,6 @@ package query
 
 import (
 	"context"
-	"slices"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/ident"
@@ -61,10 +60,7 @@ func (r *Reading) countRunningStep(ctx context.Context, step store.Source) (Step
 	counter := newEventCounter(step.Cover)
 	counter.groups = []string{step.Event}
 	counter.plan()
-	if err := counter.readSheets(ctx, r); err != nil {
-		return StepCounts{}, err
-	}
-	if err := r.countOwners(ctx, counter); err != nil {
+	if err := counter.read(ctx, r); err != nil {
 		return StepCounts{}, err
 	}
 	// The union comes last, so that marks which land meanwhile cannot leave it below one of its events.
@@ -72,49 +68,13 @@ func (r *Reading) countRunningStep(ctx context.Context, step store.Source) (Step
 	return StepCounts{Users: users, Each: counter.counts}, err
 }
 
-// countOwners counts the events that a counter's sheets have only in part. If they are few it counts each by itself,
-// which takes more round trips at first. The cache then keeps each one's union, which need not be joined again.
-func (r *Reading) countOwners(ctx context.Context, counter *eventCounter) error {
-	const fewOwners = 64
-	if len(counter.singles) > fewOwners {
-		return counter.readSingles(ctx, r)
-	}
-	for _, event := range counter.singles {
-		users, err := r.count(ctx, []store.Source{counter.source(event)})
-		if err != nil {
-			return err
-		}
-		delete(counter.counts, event)
-		if users > 0 {
-			counter.counts[event] = users
-		}
-	}
-	return nil
-}
-
 func (r *Reading) countClosedSteps(ctx context.Context, steps []store.Source) ([]StepCounts, error) {
 	if len(steps) == 0 {
 		return nil, nil
 	}
-	s := &closedSteps{
-		reading: r,
-		steps:   steps,
-		results: make([]read.Results[*pageCounts], len(steps)),
-		totals:  newEventTotals(r.stored.Events(steps[0].Event), len(steps)),
-	}
-	pages := r.Pages(steps)
-	if AreCountsWorthCaching(len(steps), len(pages)) {
-		for step := range steps {
-			var err error
-			s.results[step], err = OpenResults[*pageCounts](ctx, r, "count by event", []store.Source{steps[step]}, pages)
-			if err != nil {
-				return nil, err
-			}
-			defer s.results[step].Close()
-		}
-	}
-	lackingSteps, lackingPages := s.addCached(pages)
-	if err := s.addRead(ctx, lackingSteps, lackingPages); err != nil {
+	s := closedSteps{reading: r, totals: newEventTotals(r.stored.Events(steps[0].Event), len(steps))}
+	sum := stepSum[*pageCounts]{name: "count by event", count: s.count, add: s.totals.add, bytes: (*pageCounts).bytes}
+	if err := sum.run(ctx, r, steps); err != nil {
 		return nil, err
 	}
 	return s.totals.byStep(), nil
@@ -123,37 +83,20 @@ func (r *Reading) countClosedSteps(ctx context.Context, steps []store.Source) ([
 // closedSteps is one query's work on the steps that are over.
 type closedSteps struct {
 	reading *Reading
-	steps   []store.Source
-	results []read.Results[*pageCounts] // for each step
 	totals  *eventTotals
 }
 
-// addCached adds what the cache has to the totals, and returns the steps and the pages of which it lacks any.
-func (s *closedSteps) addCached(pages []bitpage.Page) (lackingSteps []int, lackingPages []bitpage.Page) {
-	for step, results := range s.results {
-		found, lacking := results.Split(pages)
-		for _, page := range found {
-			counts, _ := results.Get(page)
-			s.totals.add(step, counts)
-		}
-		if len(lacking) > 0 {
-			lackingSteps = append(lackingSteps, step)
-			lackingPages = append(lackingPages, lacking...)
-		}
-	}
-	slices.SortFunc(lackingPages, bitpage.Page.Compare)
-	return lackingSteps, slices.Compact(lackingPages)
-}
-
-// addRead reads some pages of some steps, and adds those that the cache has not had.
-func (s *closedSteps) addRead(ctx context.Context, steps []int, pages []bitpage.Page) error {
+// count reads some pages of some steps, and calls visit with the counts of each.
+func (s closedSteps) count(
+	ctx context.Context, steps []store.Source, pages []bitpage.Page, visit func(page bitpage.Page, step int, counts *pageCounts),
+) error {
 	r := s.reading
 	plan := read.Plan{Pages: pages, SkipResults: true}
 	var stepOfSource []int
-	for _, step := range steps {
+	for step, source := range steps {
 		// The events with keys of their own come first, so that the visit to the step's sheets has all its users.
-		for _, event := range append(r.stored.Owners(s.steps[step]), s.steps[step].Event) {
-			plan.Sources = append(plan.Sources, store.Source{Event: event, Cover: s.steps[step].Cover})
+		for _, event := range append(r.stored.Owners(source), source.Event) {
+			plan.Sources = append(plan.Sources, store.Source{Event: event, Cover: source.Cover})
 			stepOfSource = append(stepOfSource, step)
 		}
 	}
@@ -167,22 +110,16 @@ func (s *closedSteps) addRead(ctx context.Context, steps []int, pages []bitpage.
 	}
 	plan.VisitEvents = func(page bitpage.Page, source int, inSheets read.UsersByEvent, _ read.EventLog) error {
 		defer clear(outsideSheets)
-		step := stepOfSource[source]
-		if _, found := s.results[step].Get(page); found {
-			return nil
-		}
-		s.addPending(outsideSheets, step, page)
-		counts := s.totals.countPage(inSheets, outsideSheets, r.Mask(page))
-		s.totals.add(step, counts)
-		s.results[step].Put(page, counts, counts.bytes())
+		s.addPending(outsideSheets, plan.Sources[source], page)
+		visit(page, stepOfSource[source], s.totals.countPage(inSheets, outsideSheets, r.Mask(page)))
 		return redisrun.Diagnose(ctx.Err())
 	}
 	return r.stored.Read(ctx, plan)
 }
 
 // addPending adds each event's undelivered marks in one page of a step to its users.
-func (s *closedSteps) addPending(users map[string]bitpage.Parts, step int, page bitpage.Page) {
-	r, source := s.reading, s.steps[step]
+func (s closedSteps) addPending(users map[string]bitpage.Parts, source store.Source, page bitpage.Page) {
+	r := s.reading
 	if len(r.appendPending(nil, source, page)) == 0 {
 		return
 	}

@@ -11,13 +11,6 @@ import (
 // MaxSteps is the most steps that a question may have, unless it has a limit of its own.
 const MaxSteps = 20_000
 
-// AreCountsWorthCaching reports whether a series gets a cached result for each of its steps and pages.
-// A long one does not, since each change of a page looks at all of that page's results.
-func AreCountsWorthCaching(steps, pages int) bool {
-	const mostSteps, mostCounts = 512, 8192
-	return steps <= mostSteps && steps*pages <= mostCounts
-}
-
 // Steps is a window cut into whole days, weeks or other steps.
 type Steps struct {
 	// Points has the steps that have begun, oldest first. A window in the future has none.
