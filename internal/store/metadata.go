@@ -167,10 +167,11 @@ func (s *Store) runWithExtra(ctx context.Context, calls []redisrun.Call, extra *
 
 func (s *Store) metadataCall(listEvents bool, events []string) redisrun.Call {
 	call := metadataScript.Call([]string{s.Keys.Meta(), s.Keys.Events()}, listEvents, len(events))
+	call.Keys = slices.Grow(call.Keys, len(events))
 	for _, event := range events {
 		call.Keys = append(call.Keys, s.Keys.Registry(event))
-		call.Args = append(call.Args, event)
 	}
+	call.Args = redisrun.AppendPointers(call.Args, events)
 	call.ReplyBytes = min(len(events)*RegistryLoad("").Bytes, redisrun.ScriptBytes)
 	return call
 }

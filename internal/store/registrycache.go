@@ -72,6 +72,7 @@ func (c *RegistryCache) noteRead(found *Metadata, events []string, seen []map[bi
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.enter(found.RegistryEra)
+	c.events = withRoom(c.events, len(events))
 	for i, event := range events {
 		cached := c.events[event]
 		pages := found.Registry[event]
@@ -88,6 +89,16 @@ func (c *RegistryCache) noteRead(found *Metadata, events []string, seen []map[bi
 	}
 }
 
+// withRoom returns the map, or a copy that has room for so many more keys if they would take it several steps to grow to.
+func withRoom[V any](old map[string]V, more int) map[string]V {
+	if more <= 4*len(old)+8 {
+		return old
+	}
+	larger := make(map[string]V, len(old)+more)
+	maps.Copy(larger, old)
+	return larger
+}
+
 // Lanes returns those in which the events and patterns that were read have pages.
 func (m *Metadata) Lanes() (lanes bitpage.LaneSet) {
 	for _, pages := range m.Registry {
@@ -97,13 +108,17 @@ func (m *Metadata) Lanes() (lanes bitpage.LaneSet) {
 }
 
 func (m *Metadata) lanesOfEntries(pages map[bitpage.Page]DayRange) (lanes bitpage.LaneSet) {
+	if _, isInSheets := pages[InSheets]; isInSheets {
+		for _, page := range m.sortedSheetPages {
+			lanes |= page.Lane.Set()
+		}
+		if len(pages) == 1 { // as for nearly all of thousands of events, whose maps are slow to go through
+			return lanes
+		}
+	}
 	for page := range pages {
 		if page != InSheets {
 			lanes |= page.Lane.Set()
-			continue
-		}
-		for _, sheetPage := range m.sortedSheetPages {
-			lanes |= sheetPage.Lane.Set()
 		}
 	}
 	return lanes

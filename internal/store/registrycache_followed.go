@@ -238,8 +238,10 @@ func (c *RegistryCache) addFromCopy(found *Metadata, selectors []string, now tim
 		}
 		_, missing.events = f.groupOf("*")
 	}
-	slices.Sort(missing.events)
-	missing.events = slices.Compact(missing.events)
+	if len(selectors) > 1 { // which may overlap
+		slices.Sort(missing.events)
+		missing.events = slices.Compact(missing.events)
+	}
 	return missing
 }
 
@@ -262,6 +264,7 @@ func (c *RegistryCache) openFollowed(era string, now time.Time) *followedRegistr
 func (c *RegistryCache) addListed(f *followedRegistry, events []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	f.entries = withRoom(f.entries, len(events))
 	for _, event := range events {
 		if _, known := f.entries[event]; !known {
 			f.widen(event, nil)
@@ -277,6 +280,7 @@ func (c *RegistryCache) addWhole(f *followedRegistry, read *Metadata, events []s
 	for page := range read.SheetPages { // an earlier look at Redis may not know them all
 		f.addSheetPage(page)
 	}
+	f.isWhole = withRoom(f.isWhole, len(events))
 	for _, event := range events {
 		f.widen(event, read.Registry[event])
 		f.isWhole[event] = true

@@ -105,7 +105,8 @@ func (s *Store) hasLost(found Metadata, event string, seen map[bitpage.Page]DayR
 		return true
 	}
 	pages := found.Registry[event]
-	if !maps.Equal(seen, pages) && narrowed(seen, pages, found.Policy.Calendar.Oldest(calendar.Day, s.Now()).Date) {
+	mayHaveNarrowed := len(seen) > 0 && !maps.Equal(seen, pages)
+	if mayHaveNarrowed && narrowed(seen, pages, found.Policy.Calendar.Oldest(calendar.Day, s.Now()).Date) {
 		return true
 	}
 	if event != ident.DefaultEvent || found.NamedEvents > 0 {
