@@ -37,13 +37,14 @@ func (o Offsets) At(i int) uint32 {
 // Valid reports whether the offsets ascend and lie within a page.
 func (o Offsets) Valid() bool {
 	next := uint32(0)
-	for i := range o.Len() {
-		if o.At(i) < next {
+	for ; len(o) >= OffsetBytes; o = o[OffsetBytes:] {
+		user := o.At(0)
+		if user < next {
 			return false
 		}
-		next = o.At(i) + 1
+		next = user + 1
 	}
-	return next <= Bits && len(o)%OffsetBytes == 0
+	return next <= Bits && o == ""
 }
 
 // Bitmap decodes the offsets.
@@ -110,6 +111,14 @@ func (o Offsets) search(user uint32) (at int, found bool) {
 func (o Offsets) Has(user uint32) bool {
 	_, found := o.search(user)
 	return found
+}
+
+// SetIn sets the users' bits in some words, which must have room for them.
+func (o Offsets) SetIn(words []uint64) {
+	for ; len(o) >= OffsetBytes; o = o[OffsetBytes:] {
+		user := o.At(0)
+		words[user/64] |= 1 << (user % 64)
+	}
 }
 
 // CountIn returns how many of the users have their bit set in some words.

@@ -51,12 +51,7 @@ func (d *dense) add(other dense) {
 }
 
 // addFew puts in some users, who must fit.
-func (d dense) addFew(users bitpage.Offsets) {
-	for i := range users.Len() {
-		offset := users.At(i)
-		d[offset/64] |= 1 << (offset % 64)
-	}
-}
+func (d dense) addFew(users bitpage.Offsets) { users.SetIn(d) }
 
 // addNew puts in some users, and returns those whom d did not have.
 func (d *dense) addNew(users *roaring.Bitmap) *roaring.Bitmap {

@@ -2,6 +2,7 @@ package query
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -61,6 +62,7 @@ func (t *eventTotals) indexOf(event string) uint32 {
 	index, isKnown := t.indexes[event]
 	if !isKnown {
 		index = uint32(len(t.events))
+		event = strings.Clone(event) // or else it would keep the other names of its page in memory
 		t.indexes[event] = index
 		t.events = append(t.events, event)
 	}

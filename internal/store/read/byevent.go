@@ -12,7 +12,8 @@ import (
 // UsersByEvent is the users that each of a pattern's events has in one page of some sheets. No event has none.
 type UsersByEvent map[string]bitpage.Offsets
 
-// eventSet is a UsersByEvent that grows. It shares no memory with a sheet or a record. The zero value is empty.
+// eventSet is a UsersByEvent that grows. Except by borrowSheets, it shares no memory with a sheet or a record.
+// The zero value is empty.
 type eventSet struct {
 	users UsersByEvent
 	bytes int64
@@ -101,6 +102,28 @@ func (s *eventSet) add(event string, users bitpage.Offsets) {
 // addSheets adds a pattern's users in some sheets.
 func (s *eventSet) addSheets(sheets []bitpage.Sheet, pattern string) {
 	bitpage.JoinByEvent(sheets, strings.TrimSuffix(pattern, "*"), s.add)
+}
+
+// borrowSheets is addSheets for the sheets of one bucket, and for a set that ends with its visit.
+// Nearly every event then has one entry, which is neither joined to others nor copied.
+func (s *eventSet) borrowSheets(sheets []bitpage.Sheet, pattern string, events int) {
+	const likelyEventsInSheet = 8
+	if s.users == nil && len(sheets) > 0 {
+		s.users = make(UsersByEvent, min(events, likelyEventsInSheet*len(sheets)))
+	}
+	var names strings.Builder // one allocation for many
+	for _, sheet := range sheets {
+		sheet.EachWith(strings.TrimSuffix(pattern, "*"), func(name []byte, users bitpage.Offsets) {
+			if users == "" {
+				return
+			}
+			start := names.Len()
+			names.Write(name)
+			event := names.String()[start:]
+			s.users[event] = s.users[event].Or(users)
+			s.end = max(s.end, users.At(users.Len()-1)+1)
+		})
+	}
 }
 
 // visibleEvents is [Query.mask] for each event's users. It returns the set's own map, and its log, if nobody is hidden.

@@ -200,7 +200,11 @@ func (r *planRun) addSheets(visit *queuedVisit, sheets []bitpage.Sheet) {
 		if visit.events == nil {
 			visit.events = &eventSet{}
 		}
-		visit.events.addSheets(sheets, source.Event)
+		if r.plan.SkipResults && len(source.Buckets) == 1 {
+			visit.events.borrowSheets(sheets, source.Event, r.query.found.EventCount(source.Event))
+		} else {
+			visit.events.addSheets(sheets, source.Event)
+		}
 		return
 	}
 	r.lists = r.lists[:0]
