@@ -1,11 +1,14 @@
 package aggregator_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -213,6 +216,70 @@ func TestLastSeenByEventAsksForLargeSheetsOnlyTwice(t *testing.T) {
 	defer mu.Unlock()
 	if most := slices.Max(slices.Collect(maps.Values(asked))); most != 2 {
 		t.Errorf("a sheet was asked for %d times, want a look and a GET", most)
+	}
+}
+
+func TestBreakdownsOfThousandsOfSheetsAreWholeOrFail(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	writer := ns.Start()
+	const days, courses = 50, 300
+	wantSeen := map[string]time.Time{}
+	wantCounts := make([]map[string]int, days)
+	for i := range wantCounts {
+		at := ns.Now().Add(time.Duration(i-days-10) * day)
+		wantCounts[i] = map[string]int{}
+		for course := range courses {
+			event, ids := fmt.Sprint("course:", course), testkit.Numbers(1000, 1+(course+i)%5)
+			if course%days == i {
+				ids = append(ids, "7")
+				wantSeen[event] = at.Truncate(day)
+			}
+			wantCounts[i][event] = len(ids)
+			testkit.Must(t, writer.MarkBatch(aggregator.Marks{Event: event, At: at, IDs: ids}))
+		}
+	}
+	testkit.Must(t, writer.Flush(ctx))
+	ns.Fold()
+
+	today := ns.Now().Truncate(day)
+	window := aggregator.Between(today.Add(-(days+10)*day), today.Add(-10*day))
+	questions := map[string]func(context.Context, *aggregator.Event) (isRight bool, _ error){
+		"series": func(ctx context.Context, event *aggregator.Event) (bool, error) {
+			breakdown, err := event.SeriesByEvent(ctx, window, aggregator.Day)
+			isSame := func(point aggregator.BreakdownPoint, want map[string]int) bool { return maps.Equal(point.Counts, want) }
+			return slices.EqualFunc(breakdown.Points, wantCounts, isSame), err
+		},
+		"last seen": func(ctx context.Context, event *aggregator.Event) (bool, error) {
+			sightings, err := event.LastSeenByEvent(ctx, window, []string{"7"})
+			isSame := func(sighting aggregator.Sighting, want time.Time) bool { return sighting.At.Equal(want) }
+			return maps.EqualFunc(sightings.ByEvent["7"], wantSeen, isSame), err
+		},
+	}
+	isSheet := func(arg any) bool {
+		key, _ := arg.(string)
+		return strings.Contains(key, ":sheet:d")
+	}
+	for name, ask := range questions {
+		// The caller gives up as the second round trip for sheets begins, and so leaves another unused.
+		asker := ns.Start()
+		givingUp, giveUp := context.WithCancel(ctx)
+		var trips atomic.Int32
+		asker.Hook.Set(func(commands []redis.Cmder, send func() error) error {
+			if slices.ContainsFunc(commands[0].Args(), isSheet) && trips.Add(1) == 2 {
+				giveUp()
+			}
+			return send()
+		})
+		if _, err := ask(givingUp, asker.In("course:*")); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: got %v, want the cancellation", name, err)
+		}
+		giveUp()
+		for round := range 3 { // of which the later ones find more and more in the cache
+			if isRight, err := ask(ctx, asker.In("course:*")); err != nil || !isRight {
+				t.Errorf("%s: answer %d is wrong, with the error %v", name, round, err)
+			}
+		}
 	}
 }
 

@@ -146,7 +146,7 @@ func (s Sheet) EachWith(prefix string, visit func(event []byte, users Offsets)) 
 
 // EachAmong calls visit for each of some users in each entry whose event starts with a prefix.
 func (s Sheet) EachAmong(prefix string, among *roaring.Bitmap, visit func(event string, user uint32)) {
-	if s.body == "" && s.added == "" {
+	if (s.body == "" && s.added == "") || s.surelyLacks(among) {
 		return
 	}
 	size := int(among.GetCardinality())
@@ -169,6 +169,36 @@ func (s Sheet) EachAmong(prefix string, among *roaring.Bitmap, visit func(event 
 			}
 		}
 	})
+}
+
+// surelyLacks reports whether a few users' bytes occur nowhere in the sheet. That takes a tenth as long as its entries do.
+func (s Sheet) surelyLacks(users *roaring.Bitmap) bool {
+	const fewUsers = 8
+	if users.GetCardinality() > fewUsers {
+		return false
+	}
+	var few [fewUsers]uint32
+	for _, user := range *users.ToExistingArray(new(few[:users.GetCardinality()])) {
+		if hasBytesOf(s.body, user) || hasBytesOf(s.added, user) {
+			return false
+		}
+	}
+	return true
+}
+
+// hasBytesOf searches by the user's last byte, since most users of a page share their first.
+func hasBytesOf(entries string, user uint32) bool {
+	for at := OffsetBytes - 1; at < len(entries); at++ {
+		skipped := strings.IndexByte(entries[at:], byte(user))
+		if skipped < 0 {
+			return false
+		}
+		at += skipped
+		if Offsets(entries[at+1-OffsetBytes:]).At(0) == user {
+			return true
+		}
+	}
+	return false
 }
 
 // Entries returns the users of each event.

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/RoaringBitmap/roaring/v2"
 )
 
 // randomEntries has names that begin alike, are each other's prefixes, and outgrow the buffer for one.
@@ -95,6 +97,36 @@ func TestMalformedEntriesAreRefusedEvenUnderTheRightHash(t *testing.T) {
 	for _, body := range bodies {
 		if _, err := DecodeSheet(sheetWithBody(body)); err == nil {
 			t.Errorf("%q was taken", body)
+		}
+	}
+}
+
+func TestEachAmongFindsAFewUsersWhereverTheirBytesLie(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 9))
+		entries := randomEntries(random, 1+random.IntN(10))
+		stored, err := DecodeSheet(string(EncodeSheet(entries)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var growing GrowingSheet
+		growing.SetStored(stored)
+		entries["added"] = OffsetsOf(fewUsers(random))
+		growing.Add("added", entries["added"])
+
+		for event, users := range entries {
+			if users == "" {
+				continue
+			}
+			for _, user := range []uint32{users.At(0), users.At(users.Len() - 1)} {
+				isFound := false
+				growing.Sheet().EachAmong("", roaring.BitmapOf(user, random.Uint32N(Bits)), func(name string, found uint32) {
+					isFound = isFound || (name == event && found == user)
+				})
+				if !isFound {
+					t.Fatalf("seed %d: user %d was not found in %s", seed, user, event)
+				}
+			}
 		}
 	}
 }

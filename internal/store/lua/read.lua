@@ -24,9 +24,13 @@ local NO_ROOM, LOOKED_INTO, NO_SUMMARY = -1, -2, -3
 local SMALL_BYTES = 200
 local LARGE_BYTES = 2048 -- from which a GET of its own costs less than a value's way through Lua
 
+local function isKnown(key, known)
+  return known ~= '' and try('GETRANGE', key, '0', HEADER_END) == known
+end
+
 -- Returns an item of the reply, or else nil and the bytes to get.
 local function measure(key, known, most)
-  if known ~= '' and try('GETRANGE', key, '0', HEADER_END) == known then return 0, 0 end
+  if isKnown(key, known) then return 0, 0 end
   local length = try('STRLEN', key)
   if length == 0 then return '', 0 end
   if failed(length) then return {length.err}, 0 end
@@ -39,16 +43,26 @@ local function get(key)
   return failed(value) and {value.err} or value
 end
 
+-- Reports whether a sheet has the three bytes of any wanted user.
+local function mayHold(sheet, want)
+  for at = 2, #want, 3 do
+    -- Most users of a page share their first byte, so a search that leaves it out is quicker.
+    local found = string.find(sheet, string.sub(want, at + 1, at + 2), 2, true)
+    if found and string.find(sheet, string.sub(want, at, at + 2), found - 1, true) then return true end
+  end
+  return false
+end
+
 -- These return the pair of items, with nil for what is to be got, and its bytes.
 local function planSheet(key, known, want)
-  local sheet, bytes = measure(key, known, MAX_SHEET)
-  if sheet or want == '=' then return sheet, '', bytes end
-  local value = redis.call('GET', key)
-  for at = 2, #want, 3 do
-    if string.find(value, string.sub(want, at, at + 2), 1, true) then return nil, '', bytes end
+  if want ~= '=' and not isKnown(key, known) then
+    local value = try('GET', key)
+    if not value then return '', '', 0 end
+    local isSheet = not failed(value) and #value <= MAX_SHEET and string.sub(value, 1, 4) == 'RCS2'
+    if isSheet and not mayHold(value, want) then return LOOKED_INTO, '', 0 end
   end
-  if string.sub(value, 1, 4) ~= 'RCS2' then return nil, '', bytes end
-  return LOOKED_INTO, '', 0
+  local sheet, bytes = measure(key, known, MAX_SHEET)
+  return sheet, '', bytes
 end
 
 local function planBits(packedKey, plainKey, known, want)

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"sync"
 
 	"github.com/rollcall/rollcall/internal/store"
 )
@@ -43,4 +44,32 @@ func (queue *pageQueue) getAhead(ctx context.Context, hints []fetchHint, bytes i
 		pages = append(pages, &hint.halfRead.stored)
 	}
 	s.GetAhead(ctx, pages)
+}
+
+// sendAhead begins the queue's next round trip, and returns at once. The caller must call dropSent in the end.
+// Beside other long reads it does nothing, as getAhead does.
+func (queue *pageQueue) sendAhead(ctx context.Context) error {
+	if queue.query.store.Redis.IsCrowded() {
+		return nil
+	}
+	trip, err := queue.takeTrip(ctx)
+	if err != nil {
+		return err
+	}
+	var fetching sync.WaitGroup
+	fetching.Go(func() {
+		defer trip.release() // already, since the query may be waiting for room for another trip
+		trip.fetch()
+	})
+	queue.sent = &queuedTrip{pages: trip.pages, fetch: fetching.Wait, release: func() {}}
+	return nil
+}
+
+// dropSent gives up the round trip that sendAhead has begun, unless next has taken it.
+func (queue *pageQueue) dropSent() {
+	if sent := queue.sent; sent != nil {
+		queue.sent = nil
+		sent.fetch() // which reads the query's dictionary, and so must end before the query does
+		queue.abandon(sent.pages)
+	}
 }

@@ -3,11 +3,13 @@ package read
 import (
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/rollcall/rollcall/internal/bitpage"
+	"github.com/rollcall/rollcall/internal/calendar"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -22,7 +24,7 @@ import (
 //  4. It is served until a change makes it outdated, or its lane has a gap.
 type cache struct {
 	mu    sync.Mutex
-	pages *simplelru.LRU[store.Ref, *cacheEntry]
+	pages *simplelru.LRU[pageKey, *cacheEntry]
 	// Results are kept apart, since the long read that makes one would push the others out.
 	results *groupList
 	// copies is the results that are not much smaller than their pages.
@@ -35,6 +37,8 @@ type cache struct {
 	gaps [bitpage.Lanes]uint64
 	// looks is how many looks inside Redis have not been spent on pages yet. See buysPage.
 	looks int
+	// hasSearchedByEvent is set from the first call of LastSeenByEvent on.
+	hasSearchedByEvent atomic.Bool
 
 	bytes       int64
 	resultBytes int64
@@ -49,6 +53,33 @@ type cache struct {
 	// lastUses has the last use of some groups that have left the cache.
 	lastUses      *simplelru.LRU[resultKey, uint64]
 	namesAreShort bool
+}
+
+// pageKey is what the cache knows a page by. It has the parts of a [store.Ref] without
+// gaps between them, so that a map hashes them in two steps instead of six.
+type pageKey struct {
+	// event is "" for a sheet, which is the same whichever event of its slot names it.
+	event       string
+	span        calendar.Span
+	date        calendar.Date
+	number      uint16
+	lane        bitpage.Lane
+	tier        calendar.Tier
+	slot        uint8
+	summaryDays uint8
+}
+
+func keyOf(ref store.Ref) pageKey {
+	key := pageKey{
+		span: ref.Bucket.Span, date: ref.Bucket.Date, tier: ref.Bucket.Tier,
+		number: ref.Page.Number, lane: ref.Page.Lane, summaryDays: ref.SummaryDays,
+	}
+	if ref.Sheet {
+		key.slot = bitpage.SlotOf(ref.Event)
+	} else {
+		key.event = ref.Event
+	}
+	return key
 }
 
 // cacheEntry is a page or a result in the cache. The cache's lock guards it.
@@ -84,7 +115,7 @@ func (e *cacheEntry) weigh() int64 {
 func newCache(maxBytes int64, names *store.NameCache) *cache {
 	c := &cache{maxBytes: maxBytes, names: names, dependents: map[string][]*resultGroup{}}
 	// The only error is for a size below 1.
-	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ store.Ref, e *cacheEntry) { c.release(e) })
+	c.pages, _ = simplelru.NewLRU(math.MaxInt, func(_ pageKey, e *cacheEntry) { c.release(e) })
 	c.results, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, g *resultGroup) { c.releaseGroup(g) })
 	c.copies, _ = simplelru.NewLRU(math.MaxInt, func(_ resultKey, g *resultGroup) { c.releaseGroup(g) })
 	c.lastUses, _ = simplelru.NewLRU[resultKey, uint64](rememberedGroups, nil)
@@ -96,7 +127,7 @@ func newCache(maxBytes int64, names *store.NameCache) *cache {
 func (c *cache) page(parts bitpage.Parts, ref store.Ref) (_ bitpage.Parts, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	e, _ := c.pages.Get(ref)
+	e, _ := c.pages.Get(keyOf(ref))
 	if !c.prepare(e) {
 		return parts, false
 	}
@@ -113,18 +144,18 @@ type pageContent interface {
 // beginPage returns an entry for a page that is about to be fetched, and puts what the cache knew of it into users.
 // The entry takes the page's place only if keep is set and no other query is fetching it or has just done so.
 func (c *cache) beginPage(ref store.Ref, users pageContent, keep bool, expires time.Time) *cacheEntry {
-	ref = keyOf(ref)
+	key := keyOf(ref)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if known, found := c.pages.Peek(ref); found {
+	if known, found := c.pages.Peek(key); found {
 		users.inherit(known.content)
 		keep = keep && !known.isLoading && !c.isCurrent(known)
 	}
 	e := c.newEntry(ref.Page.Lane, users, expires)
 	if keep {
-		c.pages.Remove(ref)
-		c.pages.Add(ref, e)
-		c.summaryDays.add(ref)
+		c.pages.Remove(key)
+		c.pages.Add(key, e)
+		c.summaryDays.add(key)
 		e.isKept = true
 		c.reweigh(e)
 	}
@@ -192,13 +223,13 @@ func (c *cache) noteGap(lane bitpage.Lane) {
 func (c *cache) apply(change datedChange) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ref := keyOf(store.Ref{Event: change.Event, Page: change.Page, Sheet: change.Unfolded})
+	ref := store.Ref{Event: change.Event, Page: change.Page, Sheet: change.Unfolded}
 	for _, bucket := range change.buckets {
 		if !change.Tiers.Has(bucket.Tier) {
 			continue
 		}
 		ref.Bucket = bucket
-		if e, found := c.pages.Peek(ref); found {
+		if e, found := c.pages.Peek(keyOf(ref)); found {
 			c.applyTo(e, change)
 		}
 	}
@@ -224,11 +255,11 @@ func (c *cache) sweep(now time.Time) (swept bool) {
 	}
 	c.sweptAt = now
 	c.summaryDays = summaryDays{}
-	for _, ref := range c.pages.Keys() {
-		if e, _ := c.pages.Peek(ref); e.expires.Before(now) {
-			c.pages.Remove(ref)
+	for _, key := range c.pages.Keys() {
+		if e, _ := c.pages.Peek(key); e.expires.Before(now) {
+			c.pages.Remove(key)
 		} else {
-			c.summaryDays.add(ref)
+			c.summaryDays.add(key)
 		}
 	}
 	c.sweepResults(now)

@@ -39,7 +39,7 @@ func (q *Query) LastSeenByEvent(
 		return nil, err
 	}
 	s := &eventSearch{query: q, selector: source.Event, now: now, users: users, found: RecencyByEvent{}}
-	defer s.turn.pause()
+	s.isFirst = !q.reader.cache.hasSearchedByEvent.Swap(true)
 	for _, page := range pages {
 		if err := s.add(ctx, q.found.AppendRefs(nil, source, page)); err != nil {
 			return nil, err
@@ -63,6 +63,8 @@ type eventSearch struct {
 	now      time.Time
 	users    bitpage.Pages
 	found    RecencyByEvent
+	// isFirst is set for a process's first search, which has no reason yet to fetch thousands of sheets for later ones.
+	isFirst bool
 
 	// refs is the stored pages that wait for a round trip.
 	refs []store.Ref
@@ -78,13 +80,35 @@ func (s *eventSearch) add(ctx context.Context, refs []store.Ref) error {
 	return s.drain(ctx)
 }
 
-// drain looks for the users in all the queued pages.
+// drain looks for the users in all the queued pages. Many go in batches, so that
+// Redis works on one while the query goes through the one before and prepares the next.
 func (s *eventSearch) drain(ctx context.Context) error {
-	queue := pageQueue{query: s.query, only: s.users, anyOrder: true, refs: s.refs, hints: make([]fetchHint, len(s.refs))}
+	const batchPages = store.PagesPerTrip / 2
+	earlier := &pageQueue{}
+	for refs := range slices.Chunk(s.refs, batchPages) {
+		queue := &pageQueue{query: s.query, only: s.users, anyOrder: true, buysNothing: s.isFirst, refs: refs}
+		queue.hints = make([]fetchHint, len(refs))
+		defer queue.dropSent()
+		if len(s.refs) > batchPages {
+			if err := queue.sendAhead(ctx); err != nil {
+				return err
+			}
+		}
+		if err := s.lookThrough(ctx, earlier); err != nil {
+			return err
+		}
+		earlier = queue
+	}
+	s.refs = s.refs[:0]
+	return s.lookThrough(ctx, earlier)
+}
+
+// lookThrough looks for the users in the pages of one batch.
+func (s *eventSearch) lookThrough(ctx context.Context, queue *pageQueue) error {
 	for len(queue.refs) > 0 {
 		refs := queue.refs // whose first ones are those of the pages that are handed over
-		s.turn.pause()
 		err := queue.next(ctx, func(pages []queuedPage) error {
+			defer s.turn.pause()
 			for i := range pages {
 				s.turn.work()
 				s.lookAt(refs[i], &pages[i])
@@ -95,7 +119,6 @@ func (s *eventSearch) drain(ctx context.Context) error {
 			return err
 		}
 	}
-	s.refs = s.refs[:0]
 	return nil
 }
 

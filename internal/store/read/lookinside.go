@@ -36,13 +36,14 @@ func (q *Query) looksInside(ref store.Ref, only bitpage.Pages) bool {
 // buysPage is asked before each look inside a page, and reports whether to fetch the page instead. Nothing of a look is
 // cached, so a process that keeps looking spends as much again on whole pages, for as long as they push nothing out.
 // bought is how many pages the same round trip has bought so far.
-func (c *cache) buysPage(bought int) bool {
-	const (
-		// freeLooks is more than one question about one user takes, at the default retention.
-		freeLooks = 512
-		// looksPerPage take about as long as fetching a full page.
-		looksPerPage = 4
-	)
+func (c *cache) buysPage(ref store.Ref, bought int) bool {
+	// freeLooks is more than one question about one user takes, at the default retention.
+	const freeLooks = 512
+	// So many looks take about as long as fetching a full page. A look inside a sheet reads all of it.
+	looksPerPage := 4
+	if ref.Sheet {
+		looksPerPage = 1
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.room()-c.bytes < int64(bought+1)*bitpage.MaxValueBytes {

@@ -21,11 +21,22 @@ type pageQueue struct {
 	// anyOrder lets the pages that a trip has brought pass those that it has not, by changing places in refs. Otherwise
 	// they wait, and a look inside a page, which is not cached, is made again. No sheet may then be queued twice.
 	anyOrder bool
+	// buysNothing keeps to looks inside pages where the cache would have some fetched instead.
+	buysNothing bool
 	// refs is the pages that have not been handed over yet, and hints has one for each.
 	refs  []store.Ref
 	hints []fetchHint
 	// lacksSummaries is set if any hint has lacksSummary. The queue's owner must then replace those refs.
 	lacksSummaries bool
+	// sent is the next round trip, if sendAhead has begun it.
+	sent *queuedTrip
+}
+
+// queuedTrip is the next pages of a queue, and the round trip for those that the cache lacks.
+type queuedTrip struct {
+	pages []queuedPage
+	// fetch makes the round trip, or waits for it. release gives back its memory.
+	fetch, release func()
 }
 
 // fetchHint is what an earlier round trip has told of a page.
@@ -59,29 +70,46 @@ type pageFetch struct {
 	load   pageLoad
 }
 
-// next makes at most one round trip, and hands use the pages up to the first that it did not bring.
-// The trip's memory stays reserved until use has returned.
-func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) (err error) {
+// takeTrip returns the next round trip, which has its memory reserved. Its pages must then be handed over or abandoned.
+func (queue *pageQueue) takeTrip(ctx context.Context) (*queuedTrip, error) {
+	if sent := queue.sent; sent != nil {
+		queue.sent = nil
+		return sent, nil
+	}
 	q := queue.query
 	trip, aheadBytes := queue.newTrip()
 	pages := queue.planTrip(trip)
+	if trip.IsEmpty() {
+		return &queuedTrip{pages: pages, fetch: func() {}, release: func() {}}, nil
+	}
+	if q.isReused {
+		queue.abandon(pages)
+		return nil, ErrNotCached
+	}
+	release, err := reserve(ctx, q.store.Redis, trip)
+	if err != nil {
+		queue.abandon(pages)
+		return nil, err
+	}
+	queue.getAhead(ctx, queue.hints[len(pages):], aheadBytes)
+	return &queuedTrip{pages: pages, fetch: func() { q.store.Fetch(ctx, trip, &q.dictionary) }, release: release}, nil
+}
+
+// next makes at most one round trip, and hands use the pages up to the first that it did not bring.
+// The trip's memory stays reserved until use has returned.
+func (queue *pageQueue) next(ctx context.Context, use func([]queuedPage) error) (err error) {
+	trip, err := queue.takeTrip(ctx)
+	if err != nil {
+		return err
+	}
+	q, pages := queue.query, trip.pages
 	defer func() {
+		trip.release()
 		if err != nil {
 			queue.abandon(pages)
 		}
 	}()
-	if !trip.IsEmpty() {
-		if q.isReused {
-			return ErrNotCached
-		}
-		release, err := reserve(ctx, q.store.Redis, trip)
-		if err != nil {
-			return err
-		}
-		defer release()
-		queue.getAhead(ctx, queue.hints[len(pages):], aheadBytes)
-		q.store.Fetch(ctx, trip, &q.dictionary)
-	}
+	trip.fetch()
 	now := q.store.Now()
 	ready := 0
 	for i := range pages {
@@ -150,7 +178,8 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 	pages := make([]queuedPage, 0, min(len(queue.refs), store.PagesPerTrip))
 	var cached bitpage.Parts // one array for all the pages
 	wants := map[bitpage.Page]store.Want{}
-	var sheetsAt map[store.Ref]int
+	var sheetsAt map[pageKey]int
+	mayBuy := !queue.buysNothing && !queue.skipCache && !q.isReused
 	bought := 0
 	for i, ref := range queue.refs {
 		if ref.Sheet {
@@ -161,7 +190,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 				continue
 			}
 			if sheetsAt == nil { // most of the refs from here on are sheets, and a map is slow to grow
-				sheetsAt = make(map[store.Ref]int, cap(pages)-min(i, cap(pages)))
+				sheetsAt = make(map[pageKey]int, cap(pages)-min(i, cap(pages)))
 			}
 			sheetsAt[key] = i
 		}
@@ -189,7 +218,7 @@ func (queue *pageQueue) planTrip(trip *store.Trip) []queuedPage {
 
 		// Redis tells a page's size only if it would send the page.
 		looksInside := queue.hints[i].size == 0 && q.looksInside(ref, queue.only)
-		if looksInside && !queue.skipCache && !q.isReused && q.reader.cache.buysPage(bought) {
+		if looksInside && mayBuy && q.reader.cache.buysPage(ref, bought) {
 			looksInside = false
 			bought++
 		}

@@ -41,22 +41,6 @@ func (s *cachedSheet) bytes() int64 {
 	return int64(sorted + added)
 }
 
-// slotNames has a text for each slot, which stands for all its events in the cache's keys.
-var slotNames = func() (names [bitpage.Slots]string) {
-	for slot := range names {
-		names[slot] = string(rune(slot))
-	}
-	return names
-}()
-
-// keyOf returns what the cache knows a page by, which for a sheet is the same whichever event names it.
-func keyOf(ref store.Ref) store.Ref {
-	if ref.Sheet {
-		ref.Event = slotNames[bitpage.SlotOf(ref.Event)]
-	}
-	return ref
-}
-
 // takeSheets appends to sheets those of the refs that the cache has as current sheets.
 // It moves the other refs to the front, and returns them too.
 func (c *cache) takeSheets(sheets []bitpage.Sheet, refs []store.Ref) (_ []bitpage.Sheet, missing []store.Ref) {

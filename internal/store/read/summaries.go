@@ -135,7 +135,7 @@ func (c *cache) hasPages(refs ...store.Ref) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, ref := range refs {
-		if e, found := c.pages.Peek(ref); !found || !c.isCurrent(e) {
+		if e, found := c.pages.Peek(keyOf(ref)); !found || !c.isCurrent(e) {
 			return false
 		}
 	}
@@ -150,9 +150,9 @@ type summaryDays struct {
 	end int64
 }
 
-func (s *summaryDays) add(ref store.Ref) {
-	days := store.Ref{Bucket: ref.Bucket, SummaryDays: ref.SummaryDays}
-	if ref.IsSummary() && !slices.Contains(s.refs, days) {
+func (s *summaryDays) add(key pageKey) {
+	days := store.Ref{Bucket: calendar.Bucket{Span: key.span, Tier: key.tier, Date: key.date}, SummaryDays: key.summaryDays}
+	if days.IsSummary() && !slices.Contains(s.refs, days) {
 		s.refs = append(s.refs, days)
 		s.end = max(s.end, days.Bucket.End)
 	}
@@ -168,7 +168,7 @@ func (c *cache) applyToSummaries(change datedChange) {
 			continue
 		}
 		ref.Event, ref.Page = change.Event, change.Page
-		if e, found := c.pages.Peek(ref); found {
+		if e, found := c.pages.Peek(keyOf(ref)); found {
 			c.applyTo(e, change)
 		}
 	}

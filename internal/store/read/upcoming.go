@@ -19,7 +19,7 @@ import (
 type upcomingPages struct {
 	mu sync.Mutex
 	// refs has each page by its key in the cache.
-	refs map[store.Ref]store.Ref
+	refs map[pageKey]store.Ref
 }
 
 // noteUpcoming is given the pages that a visit needs.
@@ -36,7 +36,7 @@ func (q *Query) noteUpcoming(refs []store.Ref) {
 		ref.Bucket = q.found.Policy.Calendar.Buckets(ref.Bucket.End)[calendar.Minute]
 		upcoming.mu.Lock()
 		if upcoming.refs == nil {
-			upcoming.refs = map[store.Ref]store.Ref{}
+			upcoming.refs = map[pageKey]store.Ref{}
 		}
 		if len(upcoming.refs) < mostPages {
 			upcoming.refs[keyOf(ref)] = ref
