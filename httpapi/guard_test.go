@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -34,17 +35,26 @@ func TestAnotherOriginCannotWrite(t *testing.T) {
 	}
 }
 
-func TestThePagesHeaderOpensOnlyQueriesAndOnlyWhereTheBrowserNamesNoSite(t *testing.T) {
+func TestAQueryWithABodyGivesTheSameAnswerByGET(t *testing.T) {
 	s := newService(t)
-	for _, c := range []struct {
-		target, site string
-		status       int
-	}{{"/v1/last-seen", "", 200}, {"/v1/last-seen", "cross-site", 403}, {"/v1/marks", "", 403}, {"/v1/flush", "", 403}} {
-		request := httptest.NewRequest(http.MethodPost, "http://upstream.test"+c.target, strings.NewReader(`{"ids":[1]}`))
-		request.Header = http.Header{"Origin": {"http://proxy.test"}, "Rollcall-Page": {"true"}, "Sec-Fetch-Site": {c.site}}
-		if r := s.serve(request); r.status != c.status {
-			t.Errorf("%+v = %d %s", c, r.status, r.text)
+	s.serve(httptest.NewRequest(http.MethodPost, "/v1/marks?sync=true", strings.NewReader(`{"ids":[1,"a&b=c +"],"event":"review"}`)))
+	get := func(target string) reply { return s.serve(httptest.NewRequest(http.MethodGet, target, nil)) }
+	for target, body := range map[string]string{
+		"/v1/last-seen?event=review":                 `{"ids":[2,"a&b=c +"]}`,
+		"/v1/active/check?event=review&period=today": `{"ids":[2,"a&b=c +"]}`,
+		"/v1/segment?only=review":                    `{"all":[{"event":"review","period":"today"}]}`,
+	} {
+		want := s.serve(httptest.NewRequest(http.MethodPost, target, strings.NewReader(body)))
+		got := get(target + "&body=" + url.QueryEscape(body))
+		if got.status != http.StatusOK || got.text != want.text || !strings.Contains(got.text, "b=c +") {
+			t.Errorf("GET %s = %d %s, want %s", target, got.status, got.text, want.text)
 		}
+		get(target).expectRefusal(t, 400, "bad_request", `"body"`)
+		get(target+"&body=%7B%7D&body=%7B%7D").expectRefusal(t, 400, "bad_request", "once")
+		get(target+"&body=%zz").expectRefusal(t, 400, "bad_request", "percent-encode")
+	}
+	if r := get("/v1/marks?body=" + url.QueryEscape(`{"ids":[3]}`)); r.status < 400 {
+		t.Errorf("a GET has marked a user: %d %s", r.status, r.text)
 	}
 }
 

@@ -1,7 +1,9 @@
 package httpapi
 
 import (
+	"io"
 	"net/http"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
@@ -14,11 +16,32 @@ func (h handlers) queryHandler(route *api.Route) gin.HandlerFunc {
 	if route.HasWindow() {
 		cure = askForLess
 	}
-	serve := withTimeLimit(cure, func(c *gin.Context) error { return h.serveQuery(c, route) })
-	if route.Method == http.MethodPost {
-		return sameOriginQuery(serve)
-	}
-	return sameOrigin(serve)
+	return sameOrigin(withTimeLimit(cure, func(c *gin.Context) error { return h.serveQuery(c, route) }))
+}
+
+// withBodyFromQuery has a query that takes a body serve a GET, which brings the body as a parameter.
+func withBodyFromQuery(query gin.HandlerFunc) gin.HandlerFunc {
+	return handle(func(c *gin.Context) error {
+		params, err := api.ParseQuery(c.Request.URL.RawQuery)
+		if err != nil {
+			return err
+		}
+		if len(params[api.BodyParam]) != 1 {
+			return api.Errorf(api.BadRequest, "a GET to this route needs the parameter %q once, with the JSON that a POST sends",
+				api.BodyParam)
+		}
+		body := params.Get(api.BodyParam)
+		params.Del(api.BodyParam)
+
+		original := c.Request
+		defer func() { c.Request = original }() // the app's middleware goes on with it
+		c.Request = original.Clone(original.Context())
+		c.Request.URL.RawQuery = params.Encode()
+		c.Request.Body = io.NopCloser(strings.NewReader(body))
+		c.Request.ContentLength = int64(len(body))
+		query(c)
+		return nil
+	})
 }
 
 // serveQuery keeps its slot, and its body's share of memory, until the reply is written.

@@ -43,7 +43,7 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 		"updateSession":      sameOrigin(withTimeLimit(checkRedis, h.updateSession)),
 		"endSession":         sameOrigin(withTimeLimit(checkRedis, h.endSession)),
 		"changes":            sameOrigin(h.changes),
-		"segment":            sameOriginQuery(withTimeLimit(askForLess, h.segment)),
+		"segment":            sameOrigin(withTimeLimit(askForLess, h.segment)),
 		"export":             sameOrigin(h.export),
 		"forget":             sameOrigin(h.forget),
 		"takeArrivals":       sameOrigin(h.takeArrivals),
@@ -102,6 +102,9 @@ func (h handlers) mount(router gin.IRoutes, route *api.Route, special map[string
 		panic("httpapi: the route " + route.ID + " has neither a Query nor a handler")
 	}
 	router.Handle(route.Method, route.Path, handler)
+	if route.AlsoTakesGET() {
+		router.GET(route.Path, withBodyFromQuery(handler))
+	}
 }
 
 func openAPIRoute() func(*gin.Context) error {
@@ -152,22 +155,6 @@ func sameOrigin(route func(*gin.Context) error) gin.HandlerFunc {
 		}
 		return route(c)
 	})
-}
-
-// sameOriginQuery is sameOrigin for a query that is sent by POST.
-//
-// On plain HTTP a browser sends no Sec-Fetch-Site, so the Origin is compared with the Host, which a proxy may have
-// rewritten. The dashboard therefore adds a header, which a page from another origin cannot do unless CORS allows it.
-func sameOriginQuery(route func(*gin.Context) error) gin.HandlerFunc {
-	checked := sameOrigin(route)
-	unchecked := handle(route)
-	return func(c *gin.Context) {
-		if c.GetHeader("Rollcall-Page") != "" && c.GetHeader("Sec-Fetch-Site") == "" {
-			unchecked(c)
-		} else {
-			checked(c)
-		}
-	}
 }
 
 // handle adapts a route that either writes its reply or returns why it cannot.

@@ -1,11 +1,21 @@
-// Calls the public routes, relative to the page, so that any base path works.
+// Calls the public routes, relative to the page, so that any base path works. Each question has the address's filters.
 
 /** @import { Replies } from "./replies.js" */
+import { filtersFor } from "./filters.js";
 import { storedToken } from "./token.js";
 
 /** The server, or the app around it, does not let this browser in. */
 export class AccessError extends Error {
 	name = "AccessError";
+}
+
+/** The server has refused a question. */
+export class Refusal extends Error {
+	/** @param {{code: string, message: string}} error */
+	constructor({ code, message }) {
+		super(message);
+		this.code = code;
+	}
 }
 
 /**
@@ -14,11 +24,11 @@ export class AccessError extends Error {
  * @param {Route} route
  * @param {Record<string, string>} params
  * @param {AbortSignal} signal
- * @param {object} [body] Makes the request a POST.
+ * @param {object} [body] Of a query that takes one. It goes into the URL, since an app's CSRF check would refuse a POST.
  * @returns {Promise<Replies[Route]>}
  */
 export async function ask(route, params, signal, body) {
-	const response = await accepted(await send(route, params, signal, body));
+	const response = await accepted(await send(route, body ? { ...params, body: JSON.stringify(body) } : params, signal));
 	return response.json().catch(() => {
 		throw new Error("The reply was cut short or did not come from rollcall. Reload the page.");
 	});
@@ -63,25 +73,22 @@ async function accepted(response) {
 	if (response.status === 401 || response.type === "opaqueredirect" || (response.status === 403 && !isOurs)) {
 		throw new AccessError("Your sign-in has expired. Reload the page to sign in again.");
 	}
-	throw new Error(isOurs ? refusal.message : `The server answered with status ${response.status}.`);
+	throw isOurs ? new Refusal(refusal) : new Error(`The server answered with status ${response.status}.`);
 }
 
 /**
  * @param {string} route
  * @param {Record<string, string>} params
  * @param {AbortSignal} signal
- * @param {object} [body]
  */
-async function send(route, params, signal, body) {
+async function send(route, params, signal) {
 	// The page's own address may hold a user and a password, which fetch refuses.
 	const url = new URL(route, location.origin + location.pathname);
-	url.search = new URLSearchParams(params).toString();
+	url.search = new URLSearchParams({ ...params, ...filtersFor(route) }).toString();
 	const token = storedToken();
 	try {
 		return await fetch(url, {
-			method: body ? "POST" : "GET",
-			body: body && JSON.stringify(body),
-			headers: { "Rollcall-Page": "true", ...(token && { Authorization: `Bearer ${token}` }) },
+			headers: token ? { Authorization: `Bearer ${token}` } : {},
 			cache: "no-store",
 			redirect: "manual", // only a sign-in page redirects
 			signal,

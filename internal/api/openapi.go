@@ -55,7 +55,42 @@ func OpenAPI() ([]byte, error) {
 		}
 		document.Paths[route.Path][strings.ToLower(route.Method)] = route.entry(result)
 	}
+	for _, route := range Routes {
+		if !route.AlsoTakesGET() {
+			continue
+		}
+		get, err := entryForGET(document.Paths[route.Path]["post"])
+		if err != nil {
+			return nil, fmt.Errorf("the route %s: %w", route.ID, err)
+		}
+		document.Paths[route.Path]["get"] = get
+	}
 	return yaml.MarshalWithOptions(document, yaml.IndentSequence(true), yaml.UseLiteralStyleIfMultiline(true))
+}
+
+// entryForGET returns the entry of a POST, which may be hand-written, with its body turned into a parameter.
+func entryForGET(post any) (any, error) {
+	var entry struct {
+		OperationID string     `yaml:"operationId"`
+		Summary     string     `yaml:"summary"`
+		Description string     `yaml:"description"`
+		Parameters  []any      `yaml:"parameters"`
+		RequestBody *bodyEntry `yaml:"requestBody,omitempty"`
+		Responses   any        `yaml:"responses"`
+	}
+	text, err := yaml.Marshal(post)
+	if err != nil {
+		return nil, err
+	}
+	if err := yaml.UnmarshalWithOptions(text, &entry, yaml.UseOrderedMap()); err != nil {
+		return nil, err
+	}
+	entry.OperationID += "ByGet"
+	entry.Description = "The same as the POST, for a page whose app refuses that."
+	entry.Parameters = append(entry.Parameters,
+		paramEntry{Name: BodyParam, In: "query", Required: true, Content: entry.RequestBody.Content})
+	entry.RequestBody = nil
+	return entry, nil
 }
 
 // routeEntry is what OpenAPI calls an operation.
@@ -125,6 +160,8 @@ type paramEntry struct {
 	Style           string       `yaml:"style,omitempty"`
 	Explode         *bool        `yaml:"explode,omitempty"`
 	Schema          *paramSchema `yaml:"schema,omitempty"`
+	// Content takes the place of Schema for a parameter that holds JSON.
+	Content map[string]map[string]Schema `yaml:"content,omitempty"`
 }
 
 type paramSchema struct {

@@ -21,9 +21,9 @@ func ReadParams(rawQuery string, known ...string) (Params, error) {
 	if rawQuery == "" {
 		return nil, nil
 	}
-	values, err := url.ParseQuery(rawQuery)
+	values, err := ParseQuery(rawQuery)
 	if err != nil {
-		return nil, Errorf(BadRequest, "the query string is malformed (%v); percent-encode its values", err)
+		return nil, err
 	}
 	for name, given := range values {
 		switch {
@@ -43,6 +43,15 @@ func ReadParams(rawQuery string, known ...string) (Params, error) {
 		}
 	}
 	return Params(values), nil
+}
+
+// ParseQuery is [url.ParseQuery] with an error for a client.
+func ParseQuery(rawQuery string) (url.Values, error) {
+	values, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return nil, Errorf(BadRequest, "the query string is malformed (%v); percent-encode its values", err)
+	}
+	return values, nil
 }
 
 const cursorName = "cursor"

@@ -4,6 +4,7 @@ package api
 
 import (
 	"context"
+	"net/http"
 	"reflect"
 	"slices"
 	"time"
@@ -53,12 +54,19 @@ const (
 func ScopeOf(method, path string) TokenScope {
 	// The routes that mark come first, so this costs them less than a map would.
 	for i := range Routes {
-		if Routes[i].Path == path && Routes[i].Method == method {
-			return Routes[i].Scope
+		route := &Routes[i]
+		if route.Path == path && (route.Method == method || (method == http.MethodGet && route.AlsoTakesGET())) {
+			return route.Scope
 		}
 	}
 	return FullScope
 }
+
+// BodyParam stands for the body in a GET to a route that [Route.AlsoTakesGET].
+const BodyParam = "body"
+
+// AlsoTakesGET reports whether the route is a query with a body. A page sends that by GET, which passes an app's CSRF check.
+func (r *Route) AlsoTakesGET() bool { return r.Method == http.MethodPost && r.Scope == ReadScope }
 
 // Command is a line of rollcall --help.
 type Command struct {

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"net/url"
 	"strings"
 	"time"
 
@@ -55,9 +54,9 @@ func CutStreamIDs(rawQuery string) (ids []string, rest string, err error) {
 	if given := strings.Count("&"+rawQuery, "&id="); given > MaxStreamIDs {
 		return nil, "", tooManyStreamIDs(given)
 	}
-	values, err := url.ParseQuery(rawQuery)
+	values, err := ParseQuery(rawQuery)
 	if err != nil {
-		return nil, "", Errorf(BadRequest, "the query string is malformed (%v); percent-encode its values", err)
+		return nil, "", err
 	}
 	ids = values["id"]
 	if len(ids) > MaxStreamIDs {

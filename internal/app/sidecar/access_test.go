@@ -75,6 +75,7 @@ func TestEachTokenOpensItsOwnRoutesAndNoOthers(t *testing.T) {
 			"GET /v1/active", "GET /v1/active/count", "POST /v1/active/check", "GET /v1/active/changes", "GET /v1/counts", "POST /v1/last-seen",
 			"GET /v1/series", "GET /v1/retention", "POST /v1/segment", "GET /v1/events", "GET /v1/export", "GET /v1/status", "GET /metrics", "GET /openapi.yaml",
 			"GET /v1/activity", "GET /v1/frequency", "GET /v1/lifecycle",
+			"GET /v1/active/check", "GET /v1/last-seen", "GET /v1/segment",
 		},
 	}
 	// A query changes nothing, so one that is added to the table is for the read token too.

@@ -216,6 +216,9 @@ func TestEveryRouteMatchesTheOpenAPIDocument(t *testing.T) {
 			c.check(request, body, true, 200)
 		}
 	}
+	for path, body := range map[string]string{"active/check": `{"ids":[7]}`, "last-seen": `{"ids":[7]}`, "segment": `{"all":[{"period":"today"}]}`} {
+		c.check("GET /v1/"+path+"?body="+url.QueryEscape(body), "", true, 200)
+	}
 	c.answered["changes"] = true // by TestEventsMatchTheOpenAPIDocument
 	c.answered["export"] = true  // by TestExportMatchesTheOpenAPIDocument
 
