@@ -31,7 +31,10 @@ export function drawCalendar(card, dates, kept) {
 		drawn = picture;
 		const active = new Set(dates);
 		const months = year === recent ? recentMonths : monthsUpTo(`${year}-12-01`);
-		find(".months", HTMLElement, card.root).replaceChildren(...months.map((first) => monthOf(first, active, kept)));
+		const begun = months.filter((first) => first <= kept.last).map((first) => monthOf(first, active, kept));
+		// A phone shows the latest month first.
+		for (const [i, month] of begun.entries()) month.style.setProperty("--months-after", String(begun.length - 1 - i));
+		find(".months", HTMLElement, card.root).replaceChildren(...begun);
 	}
 	card.showContent();
 }

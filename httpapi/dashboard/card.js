@@ -2,6 +2,7 @@
 
 import { choice, chosenEvent } from "./address.js";
 import { element, find, setText } from "./dom.js";
+import { filterKinds } from "./filters.js";
 
 export class Card {
 	#message = element("p", { className: "message" });
@@ -10,7 +11,7 @@ export class Card {
 
 	/**
 	 * @param {string} id
-	 * @param {string[]} [choices] Those of the address that its answer depends on, besides the event.
+	 * @param {string[]} [choices] Those of the address that its answer depends on, besides the event and the filters.
 	 */
 	constructor(id, choices = []) {
 		this.root = find(`#${id}`, HTMLElement);
@@ -25,7 +26,7 @@ export class Card {
 
 	/** Drops an answer to another question than the address now asks, and reports whether the question has changed. */
 	followAddress() {
-		const question = JSON.stringify([chosenEvent(), ...this.#choices.map(choice)]);
+		const question = JSON.stringify([chosenEvent(), ...[...filterKinds, ...this.#choices].map(choice)]);
 		if (question === this.#question) return false;
 		this.#question = question;
 		this.showLoading();

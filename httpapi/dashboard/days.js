@@ -10,6 +10,11 @@ const keptMsPerEvent = 15;
 /** @type {{days: Record<string, Days>, until: number} | undefined} */
 let known;
 
+/** Has the next question go to the server, as when a day may have expired. */
+export function forgetDays() {
+	known = undefined;
+}
+
 /**
  * @param {string} event An event or a pattern.
  * @param {Ask} ask

@@ -5,11 +5,13 @@
 import { aim, choiceAmong, chosenEvent, followAddress, startAddress } from "./address.js";
 import { AccessError, ask, needsToken } from "./api.js";
 import { clearBoard, showView, suspendBoard } from "./board.js";
+import { forgetDays } from "./days.js";
 import { find } from "./dom.js";
+import { startFilterBar } from "./filterbar.js";
 import { showHealth, showLateness } from "./health.js";
 import { nowView } from "./now.js";
 import { showPeople } from "./people.js";
-import { startPicker } from "./picker.js";
+import { startChoicePicker } from "./picker.js";
 import { poll } from "./poll.js";
 import { scopeOf } from "./scope.js";
 import { startTheme } from "./theme.js";
@@ -69,7 +71,10 @@ async function refreshStatus(signal) {
 	clearTimeout(lateness);
 	if (latest instanceof AccessError && (await needsToken(limited).catch(() => false))) lock();
 	if (!signal.aborted) {
-		if (conditionOf(latest) !== conditionOf(status)) clearBoard();
+		if (conditionOf(latest) !== conditionOf(status)) {
+			forgetDays();
+			clearBoard();
+		}
 		status = latest;
 		showHealth(status);
 		showAddress();
@@ -112,7 +117,8 @@ function showBoard(shown) {
 
 startAddress();
 startTheme();
-startPicker(find("#picker", HTMLElement), "event", () => "active");
+startChoicePicker(find("#picker", HTMLElement), "event", () => "active");
+startFilterBar();
 followAddress(() => {
 	showAddress();
 	// The link that was followed may have gone with its view or its list.

@@ -1,21 +1,25 @@
 // The list of the users behind a figure, and its download.
 
 /** @import { Segment } from "./segment.js" */
-import { aim, choice, go } from "./address.js";
-import { ask } from "./api.js";
+import { addressWith, aim, choice } from "./address.js";
+import { ask, Refusal } from "./api.js";
 import { csvLines, saveCSV } from "./csv.js";
+import { daysOf, forgetDays } from "./days.js";
 import { element, find, setText } from "./dom.js";
+import { filterKinds } from "./filters.js";
 import { messageOf, plural, whole } from "./format.js";
-import { conditionsOf, parseSegment } from "./segment.js";
+import { conditionsOf, parseSegment, segmentSince } from "./segment.js";
 
 const idsPerPage = 200;
 const idsPerDownloadPage = 100_000;
+const noSuchList = "This address names no list of users. Choose the figure again.";
 
 const dialog = find("#people", HTMLDialogElement);
 const title = find("h2", HTMLElement, dialog);
 const conditions = find(".conditions", HTMLElement, dialog);
 const list = find(".ids", HTMLElement, dialog);
 const progress = find(".note", HTMLElement, dialog);
+const warnings = find(".notice", HTMLElement, dialog);
 const problem = find(".problem", HTMLElement, dialog);
 const more = find("#more", HTMLButtonElement);
 const download = find("#download", HTMLButtonElement);
@@ -23,7 +27,8 @@ const download = find("#download", HTMLButtonElement);
 let asking = new AbortController();
 let shown = "";
 
-dialog.addEventListener("close", () => shown && !dialog.open && go({ users: "" }));
+// The list's address is replaced, so that Back does not open it again.
+dialog.addEventListener("close", () => shown && !dialog.open && location.replace(addressWith({ users: "" })));
 find("#close", HTMLButtonElement).addEventListener("click", () => dialog.close());
 
 /**
@@ -48,11 +53,12 @@ export function userLink(id) {
 /** @param {boolean} isAllowed Whether the server may be asked. */
 export function showPeople(isAllowed) {
 	const wanted = isAllowed ? choice("users") : "";
-	if (wanted === shown) return;
-	shown = wanted;
+	const question = wanted && JSON.stringify([wanted, ...filterKinds.map(choice)]);
+	if (question === shown) return;
+	shown = question;
 	asking.abort();
 	asking = new AbortController();
-	for (const part of [conditions, list, progress, problem]) part.replaceChildren();
+	for (const part of [conditions, list, progress, warnings, problem]) part.replaceChildren();
 	more.hidden = download.hidden = true;
 	setText(title, "Users");
 	if (!wanted) return dialog.close();
@@ -60,7 +66,7 @@ export function showPeople(isAllowed) {
 	try {
 		open(parseSegment(wanted), asking.signal);
 	} catch {
-		setText(problem, "This address names no list of users. Choose the figure again.");
+		setText(problem, noSuchList);
 	}
 }
 
@@ -73,7 +79,13 @@ function open(segment, signal) {
 	let cursor = "";
 	const showMore = busily(more, signal, async () => {
 		setText(progress, "Loading…");
-		const page = await askPage(segment, idsPerPage, cursor, signal);
+		const page = await askPage(segment, idsPerPage, cursor, signal).catch(async (error) => {
+			if (cursor) throw error;
+			segment = await withoutExpiredDays(segment, error, signal);
+			describe(segment);
+			return askPage(segment, idsPerPage, cursor, signal);
+		});
+		setText(warnings, (page.warnings ?? []).map(({ message }) => message).join(" "));
 		const links = page.ids.map(userLink);
 		setText(more, "Show more");
 		list.append(...links.map((link) => element("li", {}, link)));
@@ -83,12 +95,26 @@ function open(segment, signal) {
 		download.hidden = page.count === 0;
 		setText(title, plural(page.count, "user"));
 		setText(progress, cursor ? `The first ${whole(list.children.length)} are shown.` : "");
-		setText(problem, (page.warnings ?? []).map(({ message }) => message).join(" "));
 	});
 	more.addEventListener("click", showMore, { signal });
 	const saveAll = busily(download, signal, () => save(segment, signal));
 	download.addEventListener("click", saveAll, { signal });
 	void showMore();
+}
+
+/**
+ * A link can outlast its oldest days, as one to new users does at midnight. The rest is listed, if there is any.
+ * @param {Segment} segment
+ * @param {unknown} error Why the segment could not be listed. It is thrown again if this cannot help.
+ * @param {AbortSignal} signal
+ */
+async function withoutExpiredDays(segment, error, signal) {
+	if (!(error instanceof Refusal) || error.code !== "too_old") throw error;
+	forgetDays();
+	const { own } = await daysOf("*", (route, params) => ask(route, params, signal));
+	const rest = own && segmentSince(segment, own.first);
+	if (!rest) throw error;
+	return rest;
 }
 
 /**
@@ -101,6 +127,10 @@ function open(segment, signal) {
  */
 async function askPage(segment, limit, cursor, signal) {
 	const [only, ...others] = [...segment.all, ...segment.none];
+	if (only?.connected) {
+		if (others.length > 0 || segment.all.length === 0) throw new Error(noSuchList);
+		return ask("v1/active", { event: only.event, connected: "true", limit: String(limit), cursor }, signal);
+	}
 	const mayWiden = only !== undefined && others.length === 0 && only.from?.includes("T");
 	const page = await ask("v1/segment", mayWiden ? { widen: "true" } : {}, signal, { ...segment, limit, cursor });
 	if (mayWiden) describe({ all: [{ ...only, from: page.from, to: page.to }], none: [] });
@@ -146,6 +176,7 @@ function busily(button, signal, work) {
 	return async () => {
 		if (button.ariaDisabled === "true") return;
 		button.ariaDisabled = "true";
+		setText(problem, "");
 		await work().catch((error) => {
 			if (signal.aborted) return;
 			setText(progress, "");

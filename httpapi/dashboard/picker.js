@@ -9,11 +9,22 @@ import { selects } from "./scope.js";
 const maxOptions = 50;
 
 /**
- * @param {HTMLElement} root Holds a labelled input.
- * @param {string} name Of its choice in the address.
+ * Starts a picker that shows and sets one choice of the address.
+ * @param {HTMLElement} root
+ * @param {string} name Of the choice.
  * @param {() => string} usual Returns what no choice stands for.
  */
-export function startPicker(root, name, usual) {
+export function startChoicePicker(root, name, usual) {
+	const set = (/** @type {string} */ event) => go({ [name]: event === usual() ? "" : event });
+	startPicker(root, () => choice(name) || usual(), set);
+}
+
+/**
+ * @param {HTMLElement} root Holds a labelled input.
+ * @param {() => string} restingText Returns what the input shows while its list is closed.
+ * @param {(event: string) => void} onChosen Is given the empty string if the input was emptied.
+ */
+export function startPicker(root, restingText, onChosen) {
 	const input = find("input", HTMLInputElement, root);
 	const list = element("ul", { id: `${input.id}-options`, role: "listbox", ariaLabel: "Events", tabIndex: -1 });
 	const hint = element("p", { role: "status" });
@@ -62,7 +73,7 @@ export function startPicker(root, name, usual) {
 		isChoosing = false;
 		popup.hidden = true;
 		input.ariaExpanded = "false";
-		input.value = choice(name) || usual();
+		input.value = restingText();
 		filter = "";
 		list.replaceChildren();
 		highlight(-1);
@@ -70,10 +81,19 @@ export function startPicker(root, name, usual) {
 		if (document.activeElement === input) input.select();
 	}
 
-	/** @param {string} event Empty for the usual one. */
+	/** @param {string} event */
 	function choose(event) {
-		go({ [name]: event === usual() ? "" : event });
+		onChosen(event);
 		close();
+	}
+
+	/** Where the text matches no event, the list stays open, and its hint says so. */
+	function chooseHighlighted() {
+		isChoosing = false;
+		const event = list.children[highlighted]?.textContent;
+		if (event) choose(event);
+		else if (input.value.trim() === "") choose("");
+		else if (!filter || document.activeElement !== input) close();
 	}
 
 	function render() {
@@ -110,7 +130,7 @@ export function startPicker(root, name, usual) {
 	const keys = {
 		ArrowDown: () => highlight(Math.min(highlighted + 1, list.children.length - 1)),
 		ArrowUp: () => highlight(Math.max(highlighted - 1, 0)),
-		Enter: () => choose(list.children[highlighted]?.textContent ?? input.value.trim()),
+		Enter: chooseHighlighted,
 	};
 	input.addEventListener("keydown", (press) => {
 		if (press.key === "Escape") return close();
@@ -119,8 +139,11 @@ export function startPicker(root, name, usual) {
 		press.preventDefault();
 		open();
 		const { signal } = loading;
+		const search = filter;
 		isChoosing ||= press.key === "Enter";
-		loaded = loaded.then(() => (signal.aborted ? undefined : act()));
+		// What is typed after Enter is a new search, also while the names are on their way.
+		if (isChoosing && events === undefined) input.select();
+		loaded = loaded.then(() => (signal.aborted || search !== filter ? undefined : act()));
 	});
 	input.addEventListener("focus", () => input.select());
 	input.addEventListener("mousedown", (press) => {
@@ -132,6 +155,7 @@ export function startPicker(root, name, usual) {
 	});
 	input.addEventListener("blur", () => isChoosing || close());
 	input.addEventListener("input", () => {
+		isChoosing = false;
 		filter = input.value.trim();
 		open();
 		render();
@@ -147,7 +171,10 @@ export function startPicker(root, name, usual) {
  * @param {string[]} names
  */
 function optionsFor(text, names) {
-	if (text.endsWith("*")) return [text, ...names.filter((name) => selects(text, name))];
+	if (text.endsWith("*")) {
+		const selected = names.filter((name) => selects(text, name));
+		return selected.length > 0 ? [text, ...selected] : [];
+	}
 	const wanted = text.toLowerCase();
 	const tests = [
 		(/** @type {string} */ name) => name === text,
@@ -163,8 +190,8 @@ function optionsFor(text, names) {
  * @param {string[]} names
  */
 function hintFor(text, options, names) {
-	if (text.endsWith("*")) return `This pattern stands for ${plural(options.length - 1, "event")}.`;
 	if (options.length === 0) return "No event matches.";
+	if (text.endsWith("*")) return `This pattern stands for ${plural(options.length - 1, "event")}.`;
 	const alike = names.filter((name) => name.startsWith(text)).length;
 	return [
 		options.length > maxOptions && `${maxOptions} of ${whole(options.length)} events.`,

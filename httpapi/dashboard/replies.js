@@ -14,7 +14,7 @@
  * @typedef {Coverage & {users: number[], partial: boolean}} Frequency
  * @typedef {Omit<Point, "count"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
  * @typedef {Coverage & {points: LifecyclePoint[], known_since: string}} Lifecycle
- * @typedef {Record<"names" | "max_names" | "events" | "max_events" | "unfolded_bytes", number> & {evicted_at?: string}} Usage
+ * @typedef {Record<"names" | "max_names" | "events" | "max_events" | "unfolded_bytes", number> & {evicted_at?: string, connection_holders?: number}} Usage
  * @typedef {Record<"datagrams" | "marks" | "ignored", number> & {refused: Record<string, number>, dropped?: number}} StatsD
  */
 
@@ -56,7 +56,8 @@
  *   "v1/active/count": Coverage & {count: number},
  *   "v1/series": Coverage & {points: Point[]},
  *   "v1/retention": Coverage & {cohorts: Cohort[]},
- *   "v1/last-seen": Coverage & {last_seen: Record<string, Sighting | null>},
+ *   "v1/active/check": Coverage & {active: Record<string, boolean>},
+ *   "v1/last-seen": Coverage & {last_seen: Record<string, Sighting | null>, by_event?: Record<string, Record<string, Sighting>>},
  * }} Replies
  */
 

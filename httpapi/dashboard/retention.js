@@ -11,7 +11,7 @@ import { daysOf } from "./days.js";
 import { find } from "./dom.js";
 import { exactPercent, percent } from "./format.js";
 import { Heatmap } from "./heatmap.js";
-import { startPicker } from "./picker.js";
+import { startChoicePicker } from "./picker.js";
 import { rangeChoices } from "./range.js";
 import { segmentOf, termsSince } from "./segment.js";
 import { addDays, dateRange, dayMs, dayNumber } from "./time.js";
@@ -33,7 +33,7 @@ const chart = new Chart(retention.root, {
 	spell: exactPercent,
 	spellTick: percent,
 });
-startPicker(find("#return-picker", HTMLElement), "return_event", chosenEvent);
+startChoicePicker(find("#return-picker", HTMLElement), "return_event", chosenEvent);
 
 /**
  * @param {Question} question

@@ -13,6 +13,7 @@ const onlineMinutes = 5;
  * @property {string} online The duration for which a user counts as online.
  * @property {number} keepMinutesMs
  * @property {number} keepDaysMs
+ * @property {boolean} hasConnections Asking who is connected has the server follow them all, so it is left alone if nobody can be.
  */
 
 /**
@@ -21,12 +22,13 @@ const onlineMinutes = 5;
  * @param {Status} status
  * @returns {Scope}
  */
-export function scopeOf(event, { now, keep, trouble, redis_reachable: reachable }) {
+export function scopeOf(event, { now, keep, usage, trouble, redis_reachable: reachable }) {
 	if (!keep || !reachable) throw new Error(trouble ?? "Redis has not answered yet.");
 	const keepMinutesMs = keepMs(keep.minutes);
 	// A window that outlasts the minutes would be widened to the hour.
 	const online = `${Math.min(onlineMinutes, keepMinutesMs / minuteMs)}m`;
-	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs: keepMs(keep.days) };
+	const hasConnections = (usage?.connection_holders ?? 0) > 0;
+	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs: keepMs(keep.days), hasConnections };
 }
 
 /**

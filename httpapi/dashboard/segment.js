@@ -1,7 +1,8 @@
 // Builds the segment behind a figure, as docs/engagement.md gives them, and puts one into words.
 
+import { chosenGroups } from "./filters.js";
 import { plural, span } from "./format.js";
-import { addDays, clockMinute, dateOf, dateRange, fullDate, keepMs, later } from "./time.js";
+import { addDays, clockMinute, dateOf, dateRange, fullDate, isDate, keepMs, later } from "./time.js";
 
 /**
  * @typedef {object} Term
@@ -9,6 +10,7 @@ import { addDays, clockMinute, dateOf, dateRange, fullDate, keepMs, later } from
  * @property {string} [from]
  * @property {string} [to]
  * @property {string} [last]
+ * @property {boolean} [connected] In place of a window, and only in a segment's one term.
  * @property {number} [min_days]
  * @property {number} [min_weeks]
  * @property {number} [min_months]
@@ -37,13 +39,26 @@ export function termsSince(event, first) {
 }
 
 /**
- * The words come from the terms, so that no address can put a false title over a list.
+ * Returns a segment without its dates before the first, or undefined if it then has nobody.
+ * @param {Segment} segment
+ * @param {string} first
+ */
+export function segmentSince({ all, none }, first) {
+	const cut = (/** @type {Term} */ term) =>
+		term.from && isDate(term.from) ? { ...term, from: later(first, term.from) } : term;
+	return segmentOf(all.map(cut), none.map(cut));
+}
+
+/**
+ * The words come from the terms and the filters, so that no address can put a false title over a list.
  * @param {Segment} segment
  */
 export function conditionsOf({ all, none }) {
 	return [
 		...all.map((term) => ({ verb: "In", event: term.event, when: when(term, "on at least") })),
 		...none.map((term) => ({ verb: "Not in", event: term.event, when: when(term, "on as many as") })),
+		...chosenGroups("only").map((event) => ({ verb: "In", event, when: "at any time that is kept" })),
+		...chosenGroups("except").map((event) => ({ verb: "Not in", event, when: "at any time that is kept" })),
 	];
 }
 
@@ -51,7 +66,8 @@ export function conditionsOf({ all, none }) {
  * @param {Term} term
  * @param {string} comparison
  */
-function when({ from = "", to = "", last, min_days, min_weeks, min_months }, comparison) {
+function when({ from = "", to = "", last, connected, min_days, min_weeks, min_months }, comparison) {
+	if (connected) return "with an open connection";
 	const quotas = Object.entries({ day: min_days, week: min_weeks, month: min_months });
 	const often = quotas.flatMap(([step, count]) => (count ? [`${comparison} ${plural(count, step)} of`] : [])).join("");
 	if (last) return `${often || "in"} the last ${/^\d+m$/.test(last) ? span(keepMs(last)) : last}`;
@@ -68,6 +84,6 @@ function when({ from = "", to = "", last, min_days, min_weeks, min_months }, com
  * @returns {Segment}
  */
 export function parseSegment(text) {
-	const fields = ["all", "none", "event", "from", "to", "last", "min_days", "min_weeks", "min_months"];
+	const fields = ["all", "none", "event", "from", "to", "last", "connected", "min_days", "min_weeks", "min_months"];
 	return JSON.parse(JSON.stringify(JSON.parse(text), fields));
 }

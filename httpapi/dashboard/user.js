@@ -1,27 +1,29 @@
-// The view of one user: when they were last seen, their streaks, and a year's calendar.
+// The view of one user: when they were last seen, their events, their streaks, and a year's calendar.
 
 /** @import { Answer, Ask, View } from "./board.js" */
-/** @import { Sighting } from "./replies.js" */
 /** @import { Scope } from "./scope.js" */
-import { aim, choice, followAddress, go } from "./address.js";
+/** @import { Words } from "./verdict.js" */
+import { choice, followAddress, go } from "./address.js";
 import { drawCalendar } from "./calendar.js";
 import { Card } from "./card.js";
 import { element, find } from "./dom.js";
 import { plural } from "./format.js";
-import { userLink } from "./people.js";
 import { Tile } from "./tile.js";
-import { clockMinute, dateOf, fullDate } from "./time.js";
+import { addDays, dateOf, fullDate } from "./time.js";
+import { clockOf, drawEvents, eventsCard, eventsOf } from "./userevents.js";
+import { filterWords, lastSeenWords } from "./verdict.js";
 
 const input = find("#user", HTMLInputElement);
+const zones = find("#zone", HTMLSelectElement);
 const facts = find("#user-facts", HTMLElement);
 const verdict = find("#lookup output", HTMLOutputElement);
 
 const lookup = new Card("lookup", ["user"]);
 const seen = new Tile("seen", ["user"]);
-const streak = new Tile("streak", ["user"]);
-const longest = new Tile("longest", ["user"]);
-const total = new Tile("total", ["user"]);
-const calendar = new Card("calendar", ["user", "year"]);
+const streak = new Tile("streak", ["user", "zone"]);
+const longest = new Tile("longest", ["user", "zone"]);
+const total = new Tile("total", ["user", "zone"]);
+const calendar = new Card("calendar", ["user", "zone", "year"]);
 
 /** @returns {View} */
 export function userView() {
@@ -29,10 +31,17 @@ export function userView() {
 		submission.preventDefault();
 		go({ user: input.value, year: "" }); // IDs are compared exactly, so the text is not trimmed
 	});
+	zones.append(...Intl.supportedValuesOf("timeZone").map((zone) => element("option", {}, zone)));
+	zones.addEventListener("change", () => go({ zone: zones.value }));
 	followAddress(() => {
-		input.value = choice("user");
+		// Only a new default replaces the text, so that another choice leaves alone what is being typed.
+		if (input.defaultValue !== choice("user")) input.value = input.defaultValue = choice("user");
+		const zone = choice("zone");
+		// Browsers differ in the names that they list.
+		if (![...zones.options].some(({ value }) => value === zone)) zones.append(element("option", {}, zone));
+		zones.value = zone;
 	});
-	return { cards: [lookup, seen, streak, longest, total, calendar], everyMs: 5000, round };
+	return { cards: [lookup, eventsCard, seen, streak, longest, total, calendar], everyMs: 5000, round };
 }
 
 /**
@@ -40,22 +49,25 @@ export function userView() {
  * @param {Ask} ask
  * @returns {AsyncGenerator<Answer>}
  */
-async function* round({ event, today }, ask) {
+async function* round(scope, ask) {
+	const { event } = scope;
 	const id = choice("user");
 	if (!id) {
-		yield [lookup, () => drawVerdict(false, "Enter an ID, or choose a user in any list.")];
+		yield [lookup, () => drawVerdict(false, [["Enter an ID, or choose a user in any list."]])];
+		yield [eventsCard, () => eventsCard.showEmpty("No user is chosen.")];
 		return;
 	}
 	const { last_seen: sightings, from } = await ask("v1/last-seen", { event }, { ids: [id] });
 	const sighting = sightings[id];
-	const name = element("code", {}, element("bdi", {}, id));
-	if (!sighting) {
-		yield [lookup, () => drawVerdict(false, name, ...noRecord(id, event, from))];
-		return;
-	}
-	const activity = await ask("v1/activity", { event, id });
+	const events = await eventsOf(id, sighting, scope, ask);
+	const lines = [lastSeenWords(event, events, from), [await connectionOf(id, scope, ask)], filterWords(events)];
+	yield [lookup, () => drawVerdict(Boolean(sighting), lines)];
+	yield [eventsCard, () => drawEvents(events)];
+	if (!sighting) return;
+
+	const activity = await ask("v1/activity", { event, id, ...(choice("zone") && { zone: choice("zone") }) });
 	const dates = activity.active.map(dateOf);
-	yield [lookup, () => drawVerdict(true, name, ` was last seen on ${fullDate(sighting.at)}${clockOf(sighting)}.`)];
+	const today = addDays(activity.to, -1);
 	yield [seen, () => seen.show(fullDate(sighting.at), clockOf(sighting).trim() || "Only the day is kept")];
 	const isAtRisk = activity.streak > 0 && dates.at(-1) !== today;
 	const currentRun = streakText(activity.streak, activity.streak_partial);
@@ -76,36 +88,23 @@ function streakText(days, isPartial) {
 
 /**
  * @param {string} id
- * @param {string} event
- * @param {string} since
+ * @param {Scope} scope
+ * @param {Ask} ask
  */
-function noRecord(id, event, since) {
-	const trimmed = id.trim();
-	return [
-		" has no record in what is kept of ",
-		element("code", {}, element("bdi", {}, event)),
-		`, since ${fullDate(since)}. `,
-		...(trimmed && trimmed !== id ? ["This ID has a space at one end. Try ", userLink(trimmed), ". "] : []),
-		...(event === "*" ? [] : [aim(element("a", {}, "Look in all events"), { event: "*" })]),
-	];
+async function connectionOf(id, { hasConnections }, ask) {
+	if (!hasConnections) return "Not connected; no connections are open.";
+	const { active } = await ask("v1/active/check", { event: "*", connected: "true" }, { ids: [id] });
+	return active[id] ? "Connected now." : "Not connected.";
 }
 
 /**
  * @param {boolean} isKnown
- * @param {...(Node | string)} words
+ * @param {Words[]} sentences
  */
-function drawVerdict(isKnown, ...words) {
-	const line = element("span", {}, ...words);
+function drawVerdict(isKnown, sentences) {
+	const lines = sentences.filter((words) => words.length > 0).map((words) => element("span", {}, ...words));
 	// Left alone if it is the same, so that it keeps the focus and is not announced again.
-	if (line.textContent !== verdict.textContent) verdict.replaceChildren(line);
+	if (lines.map((line) => line.textContent).join("") !== verdict.textContent) verdict.replaceChildren(...lines);
 	facts.hidden = !isKnown;
 	lookup.showContent();
-}
-
-/**
- * Claims no more precision than is kept.
- * @param {Sighting} sighting
- */
-function clockOf({ at, precision }) {
-	return { day: "", hour: ` in the hour from ${clockMinute(at)}`, minute: ` at ${clockMinute(at)}` }[precision];
 }

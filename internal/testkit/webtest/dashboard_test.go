@@ -52,10 +52,10 @@ func TestDashboardShowsMarksAsText(t *testing.T) {
 	page.expectNow(images, "0")
 
 	page.click("#people li:last-child .id")
-	page.awaitCells("#lookup output", markup+" was last seen on "+at.Format("Jan 2, 2006 at 15:04."))
+	page.awaitCells("#lookup output :first-child:has(code)", markup+" was last seen in active on "+at.Format("Jan 2, 2006 at 15:04."))
 	page.expectNow(images, "0")
 	page.submit("#user", "__proto__")
-	page.awaitText("#lookup output, #user-facts", "__proto__ has no record in what is kept of active, since [^.]*. Look in all events")
+	page.awaitText("#lookup output, #user-facts", "__proto__ has no record in what is kept of active, since [^.]*. Not connected; no connections are open.")
 	page.submit("#user", "2 ")
 	page.awaitText("#lookup output", "2 has no record in what is kept.* a space at one end. Try 2. .*")
 	page.click("#lookup .id")
@@ -171,8 +171,9 @@ func TestDashboardPicksAmongThousandsOfEvents(t *testing.T) {
 	page.await(shown, "course:1234,3")
 
 	// The list now loads only once the test lets it. The keys before then count, and replace the text.
-	page.run(`{ const real = fetch, held = new Promise((resolve) => { window.release = resolve });
-		window.fetch = async (url, options) => { if (String(url).endsWith("v1/events")) await held; return real(url, options) } }`)
+	const holdEvents = `{ const real = fetch, held = new Promise((resolve) => { window.release = resolve });
+		window.fetch = async (url, options) => { if (String(url).endsWith("v1/events")) await held; return real(url, options) } }`
+	page.run(holdEvents)
 	page.do(chromedp.KeyEvent("checkout" + kb.Enter + kb.Tab))
 	page.awaitText("#picker p", "Loading…")
 	page.run("release()")
@@ -185,7 +186,20 @@ func TestDashboardPicksAmongThousandsOfEvents(t *testing.T) {
 	page.do(chromedp.KeyEvent(kb.Enter))
 	page.await(shown, `course:12\*,3`)
 
-	page.submit("#event", "misspelt")
+	for _, nothing := range []string{"misspelt", "misspelt*"} {
+		page.submit("#event", nothing)
+		page.awaitText("#picker p", "No event matches.")
+		page.expectNow("location.hash", `#event=course%3A12\*`)
+	}
+	page.do(chromedp.KeyEvent(kb.Escape))
+
+	// What is typed after Enter, while the list loads, is another search.
+	page.run(holdEvents)
+	page.do(chromedp.KeyEvent("checkout" + kb.Enter + "course:1234" + kb.Enter))
+	page.run("release()")
+	page.await("location.hash", "#event=course%3A1234")
+
+	page.run(`location.hash = "event=misspelt"`)
 	page.awaitText("#warnings", ".*misspelt.*")
 	page.run("history.back()")
 	page.awaitText("#warnings, #online .figure", "3")
