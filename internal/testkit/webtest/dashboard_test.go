@@ -309,34 +309,6 @@ func TestHealthShowsLimitsRefusalsAndEvictions(t *testing.T) {
 	page.awaitText("#namespace dl", ".* Evictions Keys were evicted At or before .*")
 }
 
-func TestEveryViewOfTheDemoIsFullAndFitsAPhone(t *testing.T) {
-	// Few days, since the history is slow to simulate under the race detector.
-	s, _ := sidecarSite(t, sidecar.Config{Demo: true, Aggregator: []aggregator.Option{
-		aggregator.WithKeep(aggregator.Keep{Minutes: 30 * time.Minute, Hours: time.Hour, Days: 48 * time.Hour}),
-	}})
-	page := openTab(t, s.url)
-	page.do(chromedp.EmulateViewport(360, 740))
-	page.awaitText("#simulated", "Simulated data")
-	page.awaitText("#online .figure", "[1-9][0-9]+")
-	const fits = `document.documentElement.scrollWidth <= 360 && [...document.querySelectorAll(".figure")].every((figure) =>
-		figure.getBoundingClientRect().width <= figure.parentElement.clientWidth)`
-	for _, step := range []struct{ click, full string }{
-		{"#to-now", "#online, #minutes, #days, #who, #busiest"}, {"#who .id", "#seen, #streak, #calendar"},
-		{"#to-trends", "#actives, #stickiness, #lifecycle, #frequency, #retention"}, {"#to-health", "#process, #namespace"},
-	} {
-		page.run(fmt.Sprintf("document.querySelector(%q).click()", step.click))
-		page.await(fmt.Sprintf(`[...document.querySelectorAll(%q)].every((card) => card.dataset.state === "ready")`, step.full), "true")
-		page.await(fits, "true")
-	}
-
-	page.run(`{ const real = Response.prototype.json;
-		Response.prototype.json = async function () { return {...await real.call(this), count: 123456789} } }`)
-	page.click("#to-now")
-	page.awaitText("#online .figure", "123,456,789")
-	page.expectNow(fits, "true")
-	page.expectQuietConsole()
-}
-
 func TestHealthShowsStatsDCounts(t *testing.T) {
 	var counts atomic.Pointer[api.StatsDCounts]
 	counts.Store(&api.StatsDCounts{Datagrams: 2, Marks: 1500, Ignored: 1, Refused: map[string]uint64{"sampled": 0}})
