@@ -25,7 +25,12 @@ func (h handlers) backup(c *gin.Context) error {
 func sendBackup(c *gin.Context, write func(context.Context, io.Writer) error) error {
 	out := &download{writer: c.Writer, control: http.NewResponseController(c.Writer)}
 	out.allowUntil(time.Time{})
-	err := write(c.Request.Context(), out)
+	// Writes of one size get whole through compression that waits for a minimum length.
+	buffered := bufio.NewWriterSize(out, writeBytes)
+	err := write(c.Request.Context(), buffered)
+	if err == nil {
+		err = buffered.Flush()
+	}
 	if err == nil || !c.Writer.Written() {
 		out.allowUntil(time.Now().Add(writePatience))
 		return err
@@ -54,13 +59,13 @@ func (d *download) Write(data []byte) (written int, err error) {
 	defer d.allowUntil(time.Time{})
 	for part := range slices.Chunk(data, writeBytes) {
 		d.allowUntil(time.Now().Add(writePatience))
-		n, err := d.writer.Write(part)
-		written += n
-		if err != nil {
+		// The count is not used, since gin-contrib/gzip adds to it what it has held back.
+		if _, err := d.writer.Write(part); err != nil {
 			return written, err
 		}
+		written += len(part)
 	}
-	return written, d.control.Flush()
+	return written, nil
 }
 
 func (d *download) allowUntil(deadline time.Time) {

@@ -34,7 +34,7 @@ func (h handlers) changes(c *gin.Context) error {
 		return err
 	}
 	options := live.StreamOptions{ByEvent: by != "", Filtered: ids != nil, IDs: ids}
-	return h.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) {
+	return h.relay(c, liveStream, func(ctx context.Context, frames chan<- *frame) {
 		sendChanges(ctx, follow(ctx, request.Event, request.Window, options), frames)
 	})
 }

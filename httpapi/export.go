@@ -12,8 +12,8 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
-// exportPatience is long because a client that prints into a pipe or a pager reads only as fast as that does.
-const exportPatience = time.Hour
+// exportStream has long patience because a client that prints into a pipe or a pager reads only as fast as that does.
+var exportStream = streamKind{patience: time.Hour, cutShort: troubleFrame}
 
 func (h handlers) export(c *gin.Context) error {
 	p, err := api.ReadParams(c.Request.URL.RawQuery, api.Names(api.WithFilters(api.WindowAnd()), "event", "step", "id")...)
@@ -29,7 +29,7 @@ func (h handlers) export(c *gin.Context) error {
 		return err
 	}
 	defer h.exports.leave()
-	return h.relay(c, exportPatience, func(ctx context.Context, frames chan<- *frame) {
+	return h.relay(c, exportStream, func(ctx context.Context, frames chan<- *frame) {
 		parts := events.Export(ctx, window, p.Step())
 		if id := p.Get("id"); id != "" {
 			parts = events.ExportUser(ctx, window, p.Step(), id)

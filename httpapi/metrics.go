@@ -34,7 +34,10 @@ func metricsRoute(agg *aggregator.Aggregator) func(*gin.Context) error {
 			listener.MustRegister(statsDCollector(counts))
 			gatherers = append(gatherers, listener)
 		}
-		promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{}).ServeHTTP(c.Writer, c.Request)
+		// Compression is left to an app's middleware, which may take off the header of a body that has it already.
+		reply := &wholeReply{ResponseWriter: c.Writer}
+		promhttp.HandlerFor(gatherers, promhttp.HandlerOpts{DisableCompression: true}).ServeHTTP(reply, c.Request)
+		_, _ = c.Writer.Write(reply.body.Bytes()) // fails only when the client has left
 		return nil
 	}
 }

@@ -35,11 +35,6 @@ func withoutTimeLimit(route func(*gin.Context) error) func(*gin.Context) error {
 	}
 }
 
-// liftWriteDeadline reports whether writer leads to the connection.
-func liftWriteDeadline(writer http.ResponseWriter) bool {
-	return http.NewResponseController(writer).SetWriteDeadline(time.Time{}) == nil
-}
-
 // operate runs work, which changes the namespace, and has reply send its result. A client that asks for
 // progress gets a stream of events instead, unless the connection is hidden or the route has a time limit.
 func operate[R any](c *gin.Context, what string, work func(context.Context) (R, error), reply func(*gin.Context, R)) error {

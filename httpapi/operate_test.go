@@ -182,13 +182,14 @@ func TestAnUploadMayTakeAnyTimeButNotStall(t *testing.T) {
 }
 
 func TestABackupThatFailsIsNeverAWholeReply(t *testing.T) {
+	part := strings.Repeat("p", writeBytes*3/4)
 	for _, c := range []struct {
 		parts int
 		err   error
 		want  string
 	}{
-		{3, nil, "partpartpart"},
-		{0, context.DeadlineExceeded, `{"error":{"code":"redis_unavailable","message":"context deadline exceeded"}}`},
+		{3, nil, part + part + part},
+		{1, context.DeadlineExceeded, `{"error":{"code":"redis_unavailable","message":"context deadline exceeded"}}`},
 		{3, context.DeadlineExceeded, "unexpected EOF"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -196,7 +197,7 @@ func TestABackupThatFailsIsNeverAWholeReply(t *testing.T) {
 				return sendBackup(g, func(_ context.Context, to io.Writer) error {
 					for range c.parts {
 						time.Sleep(10 * time.Minute)
-						fmt.Fprint(to, "part")
+						fmt.Fprint(to, part)
 					}
 					time.Sleep(10 * time.Minute)
 					return c.err
@@ -204,7 +205,7 @@ func TestABackupThatFailsIsNeverAWholeReply(t *testing.T) {
 			})
 			fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
 			if got := readReply(conn); got != c.want {
-				t.Errorf("%+v: got %s", c, got)
+				t.Errorf("%d parts and %v: got %.100s", c.parts, c.err, got)
 			}
 		})
 	}

@@ -130,7 +130,7 @@ func (p *presence) serve(c *gin.Context, scope Scope, began time.Time) error {
 		return api.Errorf(api.Forbidden, "you may no longer see who is here")
 	}
 	window := scope.Window
-	return p.handlers.relay(c, writePatience, func(ctx context.Context, frames chan<- *frame) {
+	return p.handlers.relay(c, liveStream, func(ctx context.Context, frames chan<- *frame) {
 		ctx, cancel := context.WithDeadline(ctx, end)
 		defer cancel()
 		sendChanges(ctx, withoutDetails(follow(ctx, event, window, options)), frames)

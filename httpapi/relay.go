@@ -11,10 +11,24 @@ import (
 	"github.com/rollcall/rollcall/internal/api"
 )
 
+// streamKind is how a route's stream is sent.
+type streamKind struct {
+	// patience is for each write.
+	patience time.Duration
+	// isLive says that the stream has no end, and so is of no use unless each frame is sent at once.
+	isLive bool
+	// cutShort returns the frame that says why the stream ends early.
+	cutShort func(error) *frame
+}
+
+var liveStream = streamKind{patience: writePatience, isLive: true, cutShort: lastFrame}
+
 // relay streams the frames that produce sends until it returns. If the first reports an error, that is the reply.
-func (h handlers) relay(
-	c *gin.Context, patience time.Duration, produce func(ctx context.Context, frames chan<- *frame),
-) error {
+func (h handlers) relay(c *gin.Context, kind streamKind, produce func(ctx context.Context, frames chan<- *frame)) error {
+	if kind.isLive && !canFlush(c.Writer) {
+		return errCannotFlush
+	}
+	timeIsUp := endOfTime(c)
 	ctx, cancel := h.shutdowns.bound(c.Request.Context())
 	frames := make(chan *frame)
 	var producer sync.WaitGroup
@@ -31,12 +45,19 @@ func (h handlers) relay(
 	}
 	stream := openStream(ctx, c.Writer)
 	defer stream.close()
-	stream.patience = patience
+	if kind.isLive && !c.Writer.Written() {
+		c.Writer.Header().Del("Content-Type")
+		return errCannotFlush
+	}
+	stream.patience = kind.patience
 	for next := first; next != nil && stream.send(next) == nil; {
 		select {
 		case next = <-frames:
 		case <-time.After(api.KeepAliveInterval):
 			next = keepAlive
+		case <-timeIsUp:
+			_ = stream.send(kind.cutShort(errTimeIsUp))
+			return nil
 		}
 	}
 	return nil

@@ -6,7 +6,6 @@ package httpapi
 import (
 	"context"
 	"net/http"
-	"strings"
 	"sync"
 
 	"github.com/gin-gonic/gin"
@@ -32,7 +31,8 @@ import (
 // writing the reply is counted anew from the reply's start.
 //
 // The streams of GET /v1/active/changes and /v1/export outlast the server's time limits, and
-// end by themselves when [http.Server.Shutdown] begins or the aggregator is closed.
+// end by themselves when [http.Server.Shutdown] begins or the aggregator is closed. Where middleware
+// hides the connection, as gin-contrib/gzip does, they end cleanly just before the WriteTimeout.
 func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	h := newHandlers(agg)
 	page := handle(func(c *gin.Context) error { return serveDashboardFile(c, "/index.html") })
@@ -63,8 +63,8 @@ func Register(router gin.IRoutes, agg *aggregator.Aggregator) {
 	}
 	// The page adds the last slash itself. A redirect would lose a prefix that a proxy has renamed.
 	group, isGroup := router.(interface{ BasePath() string })
-	if isGroup && !strings.HasSuffix(group.BasePath(), "/") {
-		router.GET("", page)
+	if isGroup && group.BasePath() != "/" {
+		router.GET(".", page) // the base path without a last slash
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gin-gonic/gin"
+
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/live"
 )
@@ -25,7 +27,7 @@ const (
 
 // stream is a reply of server-sent events. A deadline for each write replaces the server's WriteTimeout.
 type stream struct {
-	writer  http.ResponseWriter
+	writer  gin.ResponseWriter
 	control *http.ResponseController
 	unwatch func() bool
 	// patience is for each write.
@@ -36,12 +38,14 @@ type stream struct {
 }
 
 // openStream returns a stream that the caller must close. When ctx ends, a stalled write fails.
-func openStream(ctx context.Context, writer http.ResponseWriter) *stream {
+func openStream(ctx context.Context, writer gin.ResponseWriter) *stream {
 	writer.Header().Set("Content-Type", api.StreamType)
 	writer.Header().Set("Cache-Control", "no-store, no-transform")
 	writer.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
 	s := &stream{writer: writer, control: http.NewResponseController(writer), patience: writePatience}
 	s.unwatch = context.AfterFunc(ctx, s.end)
+	s.setDeadline(time.Now().Add(s.patience), false)
+	beginStream(writer)
 	return s
 }
 
@@ -60,7 +64,8 @@ func (s *stream) send(f *frame) error {
 	if err := writer.Flush(); err != nil {
 		return err
 	}
-	return s.control.Flush()
+	flushThrough(s.writer)
+	return nil
 }
 
 // Write gives the client time for each writeBytes of the text.

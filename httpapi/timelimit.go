@@ -35,11 +35,12 @@ func timeLimitOf(ctx context.Context) (limit timeLimit, limited bool) {
 	if hosting := api.HostingOf(ctx); hosting != nil {
 		return timeLimit{work: hosting.WorkLimit, reply: timeout, name: calendar.FormatDuration(hosting.WorkLimit)}, true
 	}
-	// Ending early leaves time to answer where the write deadline cannot be moved.
-	margin := min(timeout/10, time.Second)
 	name := calendar.FormatDuration(timeout) + " (its WriteTimeout)"
-	return timeLimit{work: timeout - margin, reply: timeout, name: name}, true
+	return timeLimit{work: lessMargin(timeout), reply: timeout, name: name}, true
 }
+
+// lessMargin shortens a time limit. Ending early leaves time to answer where the write deadline cannot be moved.
+func lessMargin(limit time.Duration) time.Duration { return limit - min(limit/10, time.Second) }
 
 // withTimeLimit ends a route that waits for Redis with an error reply, where the
 // server's time limit would otherwise close the connection without one.

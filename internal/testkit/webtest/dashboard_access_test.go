@@ -1,10 +1,8 @@
 package webtest
 
 import (
-	"context"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,27 +12,11 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/rollcall/rollcall/aggregator"
-	"github.com/rollcall/rollcall/httpapi"
 	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
-	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
 var basicAuth = gin.BasicAuth(gin.Accounts{"admin": "pw"})
-
-// startApp mounts the routes at /admin/activity behind a check, and returns the app's URL.
-func startApp(t *testing.T, redis *redistest.Server, check gin.HandlerFunc, opts ...aggregator.Option) string {
-	t.Helper()
-	agg := rig.Start(t, redis.Client(), append(opts, aggregator.WithFlushInterval(time.Second))...).Aggregator
-	engine := gin.New()
-	httpapi.Register(engine.Group("/admin/activity", check), agg)
-	server := httptest.NewServer(engine)
-	t.Cleanup(func() {
-		_ = agg.Close(context.Background()) // which ends the streams
-		server.Close()
-	})
-	return server.URL
-}
 
 func letIn(*gin.Context) {}
 
@@ -76,7 +58,7 @@ func TestDashboardAsksForTheToken(t *testing.T) {
 func TestAnExpiredSignInIsNotTakenForATokenPrompt(t *testing.T) {
 	var refuse atomic.Pointer[gin.HandlerFunc]
 	refuse.Store(new(gin.HandlerFunc(letIn)))
-	page := openTab(t, startApp(t, redistest.Real(t), func(c *gin.Context) { (*refuse.Load())(c) })+"/admin/activity/")
+	page := openTab(t, startApp(t, checkedBy(func(c *gin.Context) { (*refuse.Load())(c) })).site.url)
 	for _, refusal := range []gin.HandlerFunc{
 		func(c *gin.Context) {
 			c.Header("WWW-Authenticate", "Bearer")
@@ -99,7 +81,7 @@ func TestDashboardBehindNginxUnderAnyPrefix(t *testing.T) {
 	redis := redistest.Real(t)
 	s, _ := sidecarSite(t, sidecar.Config{Redis: sidecar.RedisConfig{URL: redis.URL()}})
 	s.mark(`{"ids":[7]}`)
-	app := startApp(t, redis, letIn)
+	app := strings.TrimSuffix(startApp(t, appSetup{redis: redis.Client(), group: "/admin/activity"}).site.url, "/admin/activity/")
 	proxy := remote(startNginx(t, fmt.Sprintf(`
 		location /slashed/ { proxy_pass %[1]s; }
 		location /stripped { proxy_pass %[1]s; }

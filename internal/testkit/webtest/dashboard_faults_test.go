@@ -46,7 +46,7 @@ func TestDashboardShowsNoFigureThatIsNotCurrent(t *testing.T) {
 
 func TestAServerOrARedisThatHangsShowsAtOnce(t *testing.T) {
 	redis := redistest.Real(t)
-	page := openTab(t, startApp(t, redis, letIn)+"/admin/activity/#view=health")
+	page := openTab(t, startApp(t, appSetup{redis: redis.Client()}).site.url+"#view=health")
 	const health = "#outage, #process .good"
 	page.awaitText(health, "Reachable")
 
@@ -70,11 +70,11 @@ func TestAServerOrARedisThatHangsShowsAtOnce(t *testing.T) {
 
 func TestAHiddenTabAsksNothing(t *testing.T) {
 	var running atomic.Int64
-	page := openTab(t, startApp(t, redistest.Real(t), func(c *gin.Context) {
+	page := openTab(t, startApp(t, checkedBy(func(c *gin.Context) {
 		running.Add(1)
 		defer running.Add(-1)
 		c.Next()
-	})+"/admin/activity/")
+	})).site.url)
 	page.awaitText("#mau .figure, #feed .message", "0 Nobody has come.*")
 	page.setHidden(true)
 	const dimmed = `getComputedStyle(document.querySelector("#mau .content")).opacity < 1`

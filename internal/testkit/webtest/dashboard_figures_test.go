@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gin-gonic/gin"
+
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/app/cli"
@@ -23,7 +25,7 @@ func onEachMount(t *testing.T, redis *redistest.Server, test func(t *testing.T, 
 	s, _ := sidecarSite(t, sidecar.Config{Redis: sidecar.RedisConfig{URL: redis.URL()}, Aggregator: opts})
 	for name, url := range map[string]func(*testing.T) string{
 		"in an app, with a password in the address": func(t *testing.T) string {
-			return strings.Replace(startApp(t, redis, basicAuth), "://", "://admin:pw@", 1) + "/admin/activity/"
+			return strings.Replace(startApp(t, appSetup{redis: redis.Client(), middleware: []gin.HandlerFunc{basicAuth}}).site.url, "://", "://admin:pw@", 1)
 		},
 		"behind nginx": func(t *testing.T) string {
 			return remote(startNginx(t, fmt.Sprintf("location /stats/ { proxy_pass %s; }", s.url))) + "stats/"

@@ -1,0 +1,80 @@
+package httpapi
+
+// This file keeps long replies right behind middleware that wraps the response writer, as compression does.
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/rollcall/rollcall/internal/api"
+)
+
+// liftWriteDeadline reports whether writer leads to the connection.
+func liftWriteDeadline(writer http.ResponseWriter) bool {
+	return http.NewResponseController(writer).SetWriteDeadline(time.Time{}) == nil
+}
+
+// endOfTime returns a channel that receives shortly before a time limit that cannot be lifted. Without one it is nil.
+func endOfTime(c *gin.Context) <-chan time.Time {
+	ctx := c.Request.Context()
+	var limits []time.Duration
+	if limit, limited := timeLimitOf(ctx); limited && !liftWriteDeadline(c.Writer) {
+		limits = append(limits, limit.work)
+	}
+	if deadline, limited := ctx.Deadline(); limited {
+		limits = append(limits, lessMargin(time.Until(deadline)))
+	}
+	if len(limits) == 0 {
+		return nil
+	}
+	return time.After(slices.Min(limits))
+}
+
+var errTimeIsUp = api.Errorf(api.LimitExceeded, "the app's middleware holds this reply to a time limit; "+
+	"ask again, for less if it is an export, or leave the route out of middleware that wraps the response writer")
+
+var errCannotFlush = api.Errorf(api.Internal, "the app's middleware holds back replies until they end, "+
+	"as http.TimeoutHandler does, so this stream cannot be sent; leave its route out of that middleware")
+
+// canFlush is false if the writer is known to hold back the reply. Gin's own Flush would not tell.
+func canFlush(writer http.ResponseWriter) bool {
+	for {
+		wrapper, wraps := writer.(interface{ Unwrap() http.ResponseWriter })
+		if !wraps {
+			_, flushes := writer.(http.Flusher)
+			return flushes
+		}
+		writer = wrapper.Unwrap()
+	}
+}
+
+// flushThrough sends what has been written. Gin's own Flush stops at a wrapper that has only an Unwrap method.
+func flushThrough(writer gin.ResponseWriter) {
+	writer.Flush()
+	if wrapper, wraps := writer.(interface{ Unwrap() http.ResponseWriter }); wraps {
+		_ = http.NewResponseController(wrapper.Unwrap()).Flush() // the next write reports a broken connection
+	}
+}
+
+// emptyLines mean nothing in a stream of events, or before JSON.
+var emptyLines = bytes.Repeat([]byte("\n"), 1024)
+
+// beginStream has the reply's header passed on. Compression may wait for a minimum of text first, whatever Flush says.
+func beginStream(writer gin.ResponseWriter) {
+	_, _ = writer.Write(nil)
+	for written := 0; !writer.Written() && written < writeBytes; written += len(emptyLines) {
+		_, _ = writer.Write(emptyLines)
+	}
+}
+
+// wholeReply gathers a reply for a single write. gin-contrib/gzip with a minimum length loses a short write that a long one follows.
+type wholeReply struct {
+	http.ResponseWriter
+	body bytes.Buffer
+}
+
+func (r *wholeReply) Write(data []byte) (int, error) { return r.body.Write(data) }
