@@ -6,6 +6,7 @@ import { filterKinds } from "./filters.js";
 
 export class Card {
 	#message = element("p", { className: "message" });
+	#caption = element("small", {});
 	#choices;
 	#question = "";
 
@@ -17,6 +18,7 @@ export class Card {
 		this.root = find(`#${id}`, HTMLElement);
 		this.#choices = choices;
 		this.root.append(this.#message);
+		find("h2", HTMLElement, this.root).append(" ", this.#caption);
 		this.showLoading();
 	}
 
@@ -39,6 +41,14 @@ export class Card {
 
 	showContent() {
 		this.#show("ready", "");
+	}
+
+	/**
+	 * Adds to the heading. It is part of the answer, and so goes with the content.
+	 * @param {string} text
+	 */
+	showCaption(text) {
+		setText(this.#caption, text);
 	}
 
 	/** @param {string} reason */
@@ -67,5 +77,6 @@ export class Card {
 		this.root.dataset.state = state;
 		this.root.ariaBusy = String(state === "loading");
 		setText(this.#message, message);
+		if (state !== "ready") this.showCaption("");
 	}
 }

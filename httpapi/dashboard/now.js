@@ -1,4 +1,4 @@
-// The Now view: the counts of today, who is online, and the busiest events.
+// The Now view: the counts of today, who is online and connected, and the busiest events.
 
 /** @import { Answer, Ask, View } from "./board.js" */
 /** @import { Point } from "./replies.js" */
@@ -7,23 +7,23 @@ import { aim, choiceAmong } from "./address.js";
 import { showElsewhere } from "./banner.js";
 import { Card } from "./card.js";
 import { Chart, ofUsers } from "./chart.js";
+import { connectedAnswer, connectedCard } from "./connected.js";
 import { daysOf } from "./days.js";
 import { element, find, showItems } from "./dom.js";
 import { followFeed } from "./feed.js";
 import { plural, span, whole } from "./format.js";
-import { listing, userLink } from "./people.js";
+import { NamesCard } from "./names.js";
 import { keepsDays, lastDays, lately } from "./scope.js";
 import { segmentOf } from "./segment.js";
 import { placeOf, steps } from "./steps.js";
 import { Tile } from "./tile.js";
 import { clockMinute, dateOf, minuteMs, shortDate, wallClock } from "./time.js";
 
-const namedOnline = 40;
 const busiestEvents = 8;
 
 const minutes = new Card("minutes");
 const online = new Tile("online");
-const who = new Card("who");
+const who = new NamesCard("who");
 const busiest = new Card("busiest");
 const days = new Card("days", ["bars"]);
 const dau = new Tile("dau");
@@ -41,7 +41,12 @@ const daysChart = new Chart(days.root, { ...ofUsers, title: "Users by day", labe
 
 /** @returns {View} */
 export function nowView() {
-	return { cards: [minutes, online, who, busiest, days, dau, wau, mau], everyMs: 2500, round, follow: followFeed };
+	return {
+		cards: [minutes, online, who, connectedCard, busiest, days, dau, wau, mau],
+		everyMs: 2500,
+		round,
+		follow: followFeed,
+	};
 }
 
 /**
@@ -56,11 +61,12 @@ async function* round(scope, ask) {
 	const byMinute = await ask("v1/series", { event, step: "minute" });
 	yield [minutes, () => drawMinutes(byMinute.points, event)];
 
-	const present = await ask("v1/active", { event, last: scope.online, limit: String(namedOnline) });
+	const present = await ask("v1/active", { event, last: scope.online, limit: String(NamesCard.mostNames) });
 	const everybody = { all: [{ event, last: scope.online }], none: [] };
 	yield [online, () => online.show(whole(present.count), `Active since ${clockMinute(present.from)}`, everybody)];
-	yield [who, () => drawWho(present.ids, present.count, everybody)];
-	const each = await ask("v1/counts", { events: "*", ...lately(scope) });
+	yield [who, () => (present.count > 0 ? who.show(present, everybody) : who.showEmpty("Nobody is online."))];
+	yield await connectedAnswer(scope, ask);
+	const each = await ask("v1/counts", { events: event.endsWith("*") ? event : "*", ...lately(scope) });
 	yield [busiest, () => drawBusiest(each.counts, each.from)];
 
 	const bars = Number(choiceAmong("bars", ["30", "90"]));
@@ -103,7 +109,7 @@ function drawCount(tile, event, { count, from, to }) {
  */
 function drawMinutes(points, event) {
 	const covered = `last ${span(points.length * minuteMs)}`;
-	minutes.write("h2 small", covered);
+	minutes.showCaption(covered);
 	if (points.every(isEmpty)) {
 		const advice = event.endsWith("*") ? "" : ` Mark a user with POST v1/marks/42?event=${encodeURIComponent(event)}`;
 		return minutes.showEmpty(`Nobody in the ${covered}.${advice}`);
@@ -128,7 +134,7 @@ function drawMinutes(points, event) {
  */
 function drawDays(points, event, allAreKept) {
 	const covered = plural(points.length, "day");
-	days.write("h2 small", allAreKept ? "" : `${covered} kept`);
+	days.showCaption(allAreKept ? "" : `${covered} kept`);
 	if (points.every(isEmpty)) return days.showEmpty(`Nobody in the last ${covered}.`);
 	days.showContent();
 	daysChart.show(
@@ -141,26 +147,13 @@ function drawDays(points, event, allAreKept) {
 }
 
 /**
- * @param {string[]} ids
- * @param {number} count
- * @param {import("./segment.js").Segment} everybody
- */
-function drawWho(ids, count, everybody) {
-	if (count === 0) return who.showEmpty("Nobody is online.");
-	showItems(find(".ids", HTMLElement, who.root), ids, (id) => element("li", {}, userLink(id)));
-	aim(find(".rest", HTMLAnchorElement, who.root), listing(everybody));
-	who.write(".rest", count > ids.length ? `List all ${whole(count)}` : "Download");
-	who.showContent();
-}
-
-/**
  * @param {Record<string, number>} counts
  * @param {string} since
  */
 function drawBusiest(counts, since) {
 	const busy = Object.entries(counts).filter(([, users]) => users > 0);
 	const top = new Map(busy.sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1)).slice(0, busiestEvents));
-	busiest.write("h2 small", `${whole(busy.length)} with users since ${clockMinute(since)}`);
+	busiest.showCaption(`${whole(busy.length)} with users since ${clockMinute(since)}`);
 	if (top.size === 0) return busiest.showEmpty("No event has had users lately.");
 	const rows = showItems(find("ol", HTMLElement, busiest.root), [...top.keys()], (event) =>
 		element("li", {}, aim(element("a", {}, element("bdi", {}, event)), { event }), element("span", {})),

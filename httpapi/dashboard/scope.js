@@ -13,7 +13,8 @@ const onlineMinutes = 5;
  * @property {string} online The duration for which a user counts as online.
  * @property {number} keepMinutesMs
  * @property {number} keepDaysMs
- * @property {boolean} hasConnections Asking who is connected has the server follow them all, so it is left alone if nobody can be.
+ * @property {boolean | undefined} hasConnections Undefined if that is not known.
+ *   Asking who is connected has the server follow them all, so it is left alone if nobody can be.
  */
 
 /**
@@ -27,7 +28,7 @@ export function scopeOf(event, { now, keep, usage, trouble, redis_reachable: rea
 	const keepMinutesMs = keepMs(keep.minutes);
 	// A window that outlasts the minutes would be widened to the hour.
 	const online = `${Math.min(onlineMinutes, keepMinutesMs / minuteMs)}m`;
-	const hasConnections = (usage?.connection_holders ?? 0) > 0;
+	const hasConnections = usage?.connection_holders === undefined ? undefined : usage.connection_holders > 0;
 	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs: keepMs(keep.days), hasConnections };
 }
 

@@ -180,7 +180,7 @@ function drawStickiness([daily = [], , monthly = []], question) {
  * @param {Question} question
  */
 function drawLifecycle({ points, known_since: since }, { step, cut, first, term }) {
-	lifecycle.write("h2 small", `by ${step.name}`);
+	lifecycle.showCaption(`by ${step.name}`);
 	lifecycle.write(
 		".note",
 		`Nothing is known before ${fullDate(since)}, so everybody is new when first seen after that.${cut}`,
@@ -210,7 +210,7 @@ function drawLifecycle({ points, known_since: since }, { step, cut, first, term 
  * @param {Question} question
  */
 function drawFrequency({ users, partial, from, to }, { step, term }) {
-	frequency.write("h2 small", `users by their number of active ${step.name}s`);
+	frequency.showCaption(`users by their number of active ${step.name}s`);
 	const window = dateRange(dateOf(from), addDays(to, -1));
 	frequency.write(
 		".note",

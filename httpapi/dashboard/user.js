@@ -6,6 +6,7 @@
 import { choice, followAddress, go } from "./address.js";
 import { drawCalendar } from "./calendar.js";
 import { Card } from "./card.js";
+import { connectionWords } from "./connected.js";
 import { element, find } from "./dom.js";
 import { plural } from "./format.js";
 import { Tile } from "./tile.js";
@@ -60,7 +61,7 @@ async function* round(scope, ask) {
 	const { last_seen: sightings, from } = await ask("v1/last-seen", { event }, { ids: [id] });
 	const sighting = sightings[id];
 	const events = await eventsOf(id, sighting, scope, ask);
-	const lines = [lastSeenWords(event, events, from), [await connectionOf(id, scope, ask)], filterWords(events)];
+	const lines = [lastSeenWords(event, events, from), await connectionWords(id, scope, ask), filterWords(events)];
 	yield [lookup, () => drawVerdict(Boolean(sighting), lines)];
 	yield [eventsCard, () => drawEvents(events)];
 	if (!sighting) return;
@@ -84,17 +85,6 @@ async function* round(scope, ask) {
  */
 function streakText(days, isPartial) {
 	return isPartial ? `At least ${plural(days, "day")}` : plural(days, "day");
-}
-
-/**
- * @param {string} id
- * @param {Scope} scope
- * @param {Ask} ask
- */
-async function connectionOf(id, { hasConnections }, ask) {
-	if (!hasConnections) return "Not connected; no connections are open.";
-	const { active } = await ask("v1/active/check", { event: "*", connected: "true" }, { ids: [id] });
-	return active[id] ? "Connected now." : "Not connected.";
 }
 
 /**

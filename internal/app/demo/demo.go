@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
@@ -33,6 +34,8 @@ type Simulation struct {
 	day     int        // the latest whose visits have been drawn
 	pending []appVisit // drawn, and not over by marked
 	marked  time.Time
+
+	connected map[appVisit]func() // each ends its connection
 }
 
 // Seed delivers the history up to now, as far back as the namespace keeps it.
@@ -46,6 +49,8 @@ func Seed(ctx context.Context, agg *aggregator.Aggregator, now time.Time) (*Simu
 		agg:   agg,
 		users: population{launch: startOfDay(now).AddDate(0, 0, -historyDays)},
 		day:   -1,
+
+		connected: map[appVisit]func(){},
 		// The margin leaves out a day that would expire while it is delivered.
 		marked: startOfDay(now.Add(time.Minute - min(settings.Keep.Days, (historyDays+1)*24*time.Hour))),
 	}
@@ -62,8 +67,11 @@ func Seed(ctx context.Context, agg *aggregator.Aggregator, now time.Time) (*Simu
 	return s, nil
 }
 
-// Run marks the simulated users as they come and go, until ctx ends.
+// Run marks and connects the simulated users as they come and go, until ctx ends.
 func (s *Simulation) Run(ctx context.Context) {
+	var consumer sync.WaitGroup
+	defer consumer.Wait()
+	consumer.Go(func() { s.consumeArrivals(ctx) })
 	ticks := time.Tick(liveInterval)
 	for {
 		select {
@@ -72,6 +80,29 @@ func (s *Simulation) Run(ctx context.Context) {
 		case <-ticks:
 			now := time.Now().In(s.marked.Location())
 			_ = s.agg.MarkBatch(s.advance(now, now)...) // the aggregator counts refusals, and the dashboard shows them
+			s.connect(now)
+		}
+	}
+}
+
+// consumeArrivals keeps up an arrival group for the dashboard to show.
+func (s *Simulation) consumeArrivals(ctx context.Context) {
+	handle := func(context.Context, aggregator.Arrival) error { return nil }
+	_ = s.agg.Arrivals(ctx, "forgetting-curves", 30*time.Minute, handle) // the demo can do without it
+}
+
+// connect gives each visit that is going on a connection to its course, and ends those of the others.
+func (s *Simulation) connect(now time.Time) {
+	for visit, disconnect := range s.connected {
+		if !now.Before(visit.end) {
+			disconnect()
+			delete(s.connected, visit)
+		}
+	}
+	for _, visit := range s.pending {
+		if visit.start.Before(now) && now.Before(visit.end) && s.connected[visit] == nil {
+			course, _ := s.agg.Event(courseOf(visit.user)) // the names are valid
+			s.connected[visit] = course.Connect(int64(visit.user))
 		}
 	}
 }
@@ -108,6 +139,10 @@ func (s *Simulation) advance(until, now time.Time) []aggregator.Marks {
 		} else {
 			mark(aggregator.DefaultEvent, visit.start, visit.user)
 			mark(courseOf(visit.user), visit.start, visit.user)
+		}
+		mark(planOf(visit.user), visit.start, visit.user)
+		if isStaff(visit.user) {
+			mark(staffEvent, visit.start, visit.user)
 		}
 		mark(aggregator.DefaultEvent, visit.end, visit.user)
 		if visit.goal != "" {

@@ -17,8 +17,8 @@ func TestHistoryLooksLikeAGrowingApp(t *testing.T) {
 	ctx := t.Context()
 	testkit.Get(Seed(ctx, agg, clock.Now()))(t)
 
-	if events := testkit.Get(agg.Events(ctx))(t); !slices.Equal(events, slices.Sorted(slices.Values(append([]string{"active", "lesson.completed", "purchase"}, courses...)))) {
-		t.Errorf("events = %q, want the default one, the goals and the courses", events)
+	if events := testkit.Get(agg.Events(ctx))(t); !slices.Equal(events, slices.Sorted(slices.Values(append([]string{"active", "lesson.completed", "purchase", "staff", "plan:free", "plan:pro", "plan:team"}, courses...)))) {
+		t.Errorf("events = %q, want the default one, the goals, the groups and the courses", events)
 	}
 	if p := testkit.Get(agg.Lifecycle(ctx, aggregator.Period("yesterday"), aggregator.Day))(t).Points[0]; min(p.New, p.Returning, p.Resurrected, p.Dormant) < 100 {
 		t.Errorf("yesterday = %+v, want users of every kind", p)
@@ -57,6 +57,18 @@ func TestLiveTrafficGoesOnPastMidnight(t *testing.T) {
 		if err := agg.MarkBatch(simulation.advance(now, now)...); err != nil {
 			t.Fatal(err)
 		}
+		simulation.connect(now)
+	}
+	clock.Advance(10 * time.Second) // past the grace of those who have left
+	visiting := map[int]bool{}
+	for _, visit := range simulation.pending {
+		if visit.start.Before(simulation.marked) && simulation.marked.Before(visit.end) {
+			visiting[visit.user] = true
+		}
+	}
+	inCourses := testkit.Get(agg.Matching("course:*"))(t)
+	if connected := testkit.Get(inCourses.Count(t.Context(), aggregator.Connected()))(t).Users; connected != len(visiting) || connected == 0 {
+		t.Errorf("%d users are connected, want the %d who are in a visit", connected, len(visiting))
 	}
 	if online := testkit.Get(agg.Count(t.Context(), aggregator.Last(5*time.Minute)))(t).Users; online < 10 {
 		t.Errorf("%d users online, want the new day's visits", online)

@@ -35,6 +35,28 @@ func courseOf(user int) string {
 	return courses[int(taste*taste*float64(len(courses)))]
 }
 
+// staffEvent has the app's own people, whom a figure can leave out.
+const staffEvent = "staff"
+
+func isStaff(user int) bool { return user%40 == 1 }
+
+// planOf returns a user's plan. Those who stay longest are the ones who pay.
+func planOf(user int) string {
+	switch loyalty := loyaltyOf(user); {
+	case loyalty > 0.94:
+		return "plan:team"
+	case loyalty > 0.75:
+		return "plan:pro"
+	}
+	return "plan:free"
+}
+
+// loyaltyOf is spread evenly over 0 to 1.
+func loyaltyOf(user int) float64 {
+	_, loyalty := math.Modf(float64(user) * math.Phi)
+	return loyalty
+}
+
 // appVisit is one visit. Its goal is the event that it ends in, if any.
 type appVisit struct {
 	user       int
@@ -74,7 +96,7 @@ func (p population) visits(day int) []appVisit {
 // returnChance falls with the days since sign-up: within days for most users,
 // and hardly at all for the loyal few.
 func returnChance(user, age int) float64 {
-	_, loyalty := math.Modf(float64(user) * math.Phi) // spread evenly over 0 to 1
+	loyalty := loyaltyOf(user)
 	meanLifetime := 1.5 + 150*math.Pow(loyalty, 7)
 	return (0.35 + 0.45*loyalty) * math.Exp(-float64(age)/meanLifetime)
 }
