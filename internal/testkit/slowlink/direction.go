@@ -35,6 +35,8 @@ type halfCloser interface {
 type direction struct {
 	delay time.Duration
 	fault atomic.Pointer[fault] // nil while the link is sound
+	// delivered counts bytes.
+	delivered atomic.Int64
 
 	mu             sync.Mutex
 	bytesPerSecond int
@@ -106,6 +108,7 @@ func (d *direction) deliver(ctx context.Context, packets <-chan packet, to halfC
 			}
 			carried[f] += len(p.data)
 		}
+		d.delivered.Add(int64(len(p.data)))
 		if _, err := to.Write(p.data); err != nil {
 			return err
 		}

@@ -62,6 +62,9 @@ func Start(target string, config Config) (*Link, error) {
 // Addr returns the host:port to connect to in place of the target.
 func (l *Link) Addr() string { return l.listener.Addr().String() }
 
+// Bytes returns how much the link has delivered, in both directions together.
+func (l *Link) Bytes() int64 { return l.up.delivered.Load() + l.down.delivered.Load() }
+
 // SetBytesPerSecond changes the bandwidth, for open connections too. Zero
 // lifts the limit. Bytes in flight keep their time of arrival.
 func (l *Link) SetBytesPerSecond(bytes int) {

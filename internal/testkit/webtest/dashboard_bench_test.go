@@ -13,6 +13,8 @@ import (
 	"github.com/rollcall/rollcall/internal/app/sidecar"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
+	"github.com/rollcall/rollcall/internal/testkit/releasetest"
+	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
 const (
@@ -41,8 +43,8 @@ func (c *crowd) mark(tb testing.TB, users int, at time.Time) {
 	}
 }
 
-// startCrowd fills 30 days and two hours, and then marks at a rate until the benchmark ends.
-func startCrowd(b *testing.B, redis *redistest.Server, rate int) {
+// startCrowd fills 30 days and two hours, and then marks at a rate until the benchmark ends. It returns one of the users.
+func startCrowd(b *testing.B, redis *redistest.Server, rate int) int {
 	agg, err := aggregator.New(redis.Client(), aggregator.WithZone(zoneAtNoon(b)))
 	testkit.Must(b, err)
 	random := rand.New(rand.NewPCG(16, 0))
@@ -71,61 +73,89 @@ func startCrowd(b *testing.B, redis *redistest.Server, rate int) {
 		marking.Wait()
 		testkit.Must(b, agg.Close(context.Background()))
 	})
+	return c.ids[0]
 }
 
-// load returns Redis's share of a core in percent, and its traffic in kB/s, over a whole minute of buckets.
-func load(b *testing.B, redis *redistest.Server) (cpu, traffic float64) {
-	totals := func() (sums [2]float64) {
-		for i, field := range []string{"used_cpu_sys", "used_cpu_user", "total_net_input_bytes", "total_net_output_bytes"} {
-			value, err := strconv.ParseFloat(redis.Info(field), 64)
-			testkit.Must(b, err)
-			sums[i/2] += value
+// watched is a Redis with a crowd, and a sidecar that reaches it over a link of its own.
+type watched struct {
+	name  string
+	redis *redistest.Server
+	link  *slowlink.Link
+	url   string
+	user  int
+	page  *tab
+}
+
+func startWatched(b *testing.B, name string, rate int, serve func(redisURL string) string) *watched {
+	redis := redistest.Real(b)
+	user := startCrowd(b, redis, rate)
+	link := testkit.Get(slowlink.Start(redis.Addr, slowlink.Config{}))(b)
+	b.Cleanup(link.Close)
+	return &watched{name: name, redis: redis, user: user, link: link, url: serve("redis://" + link.Addr())}
+}
+
+// cost is Redis's share of a core in percent, and the sidecar's traffic in kB/s.
+type cost struct{ cpu, traffic float64 }
+
+// costs measures a whole minute of buckets, the same for all.
+func costs(b *testing.B, all []*watched) []cost {
+	total := func(w *watched) (sum cost) {
+		for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
+			sum.cpu += 100 * testkit.Get(strconv.ParseFloat(w.redis.Info(field), 64))(b)
 		}
-		return sums
+		sum.traffic = float64(w.link.Bytes()) / 1000
+		return sum
 	}
-	before := totals()
+	each := make([]cost, len(all))
+	for i, w := range all {
+		each[i] = total(w)
+	}
 	time.Sleep(time.Minute)
-	after := totals()
-	return (after[0] - before[0]) / 60 * 100, (after[1] - before[1]) / 60 / 1000
+	for i, w := range all {
+		after := total(w)
+		each[i] = cost{(after.cpu - each[i].cpu) / 60, (after.traffic - each[i].traffic) / 60}
+	}
+	return each
 }
 
-// BenchmarkAnOpenTab reports what a tab adds to Redis's load, and the page's longest task. Run it with -benchtime 1x.
+// BenchmarkAnOpenTab reports what a tab adds to Redis's load, here and on the last release, side by side. Run it with -benchtime 1x.
 func BenchmarkAnOpenTab(b *testing.B) {
-	for _, rate := range []int{4000, 20_000} {
-		b.Run(fmt.Sprint(rate, " marks a second"), func(b *testing.B) {
-			redis := redistest.Real(b)
-			startCrowd(b, redis, rate)
-			s, _ := sidecarSite(b, sidecar.Config{Redis: sidecar.RedisConfig{URL: redis.URL()}})
-			time.Sleep(45 * time.Second) // for the history to be packed
-			baseCPU, baseTraffic := load(b, redis)
-			b.ReportMetric(baseCPU, "no-tab-%cpu")
-			b.ReportMetric(baseTraffic, "no-tab-kB/s")
-			report := func(name string, settling time.Duration) {
-				time.Sleep(settling)
-				cpu, traffic := load(b, redis)
-				b.ReportMetric(cpu-baseCPU, name+"-%cpu")
-				b.ReportMetric(traffic-baseTraffic, name+"-kB/s")
-			}
+	const rate = 4000
+	all := []*watched{
+		startWatched(b, "release", rate, func(redisURL string) string { return releasetest.Serve(b, "--redis", redisURL).URL }),
+		startWatched(b, "this", rate, func(redisURL string) string {
+			s, _ := sidecarSite(b, sidecar.Config{Redis: sidecar.RedisConfig{URL: redisURL}})
+			return s.url
+		}),
+	}
+	time.Sleep(45 * time.Second) // for the history to be packed
+	base := costs(b, all)
+	for i, w := range all {
+		b.Logf("%s without a tab: %.2f%% of a core, %.1f kB/s", w.name, base[i].cpu, base[i].traffic)
+		w.page = openTab(b, w.url+"#view=health")
+		w.page.run(`window.longest = 0;
+			new PerformanceObserver((tasks) => { longest = Math.max(longest, ...tasks.getEntries().map((task) => task.duration)) }).observe({type: "longtask"})`)
+	}
 
-			page := openTab(b, s.url)
-			page.run(`window.longest = 0;
-				new PerformanceObserver((tasks) => { longest = Math.max(longest, ...tasks.getEntries().map((task) => task.duration)) }).observe({type: "longtask", buffered: true})`)
-			page.awaitText("#online .figure, #busiest small", "1,000,000 5,001 with users since .*")
-			report("now", 30*time.Second)
-			page.setHidden(true)
-			report("hidden", 5*time.Second)
-			page.setHidden(false)
-			page.click("#to-trends")
-			page.awaitText(".heatmap tfoot", "Mean .*")
-			report("trends", 200*time.Second) // by when the cached results of Now's windows have left the cache
-			page.setHidden(true)
-			report("hidden-trends", 5*time.Second)
-			longest, err := page.value("longest")
-			testkit.Must(b, err)
-			ms, err := strconv.ParseFloat(longest, 64)
-			testkit.Must(b, err)
-			b.ReportMetric(ms, "longest-task-ms")
-			page.expectQuietConsole()
-		})
+	// Trends has the sidecar follow the journal for an hour, so the views that need no journal come first.
+	for _, view := range []struct{ name, selector, text string }{
+		{"user", "#streak .figure", ".* days?"},
+		{"trends", ".heatmap tfoot", "Mean .*"},
+		{"now", "#online .figure, #busiest small", "1,000,000 5,001 with users since .*"},
+	} {
+		for _, w := range all {
+			w.page.run(fmt.Sprintf(`location.hash = "user=%d&view=%s"`, w.user, view.name))
+			w.page.awaitText(view.selector, view.text)
+		}
+		time.Sleep(20 * time.Second)
+		for i, with := range costs(b, all) {
+			b.ReportMetric(with.cpu-base[i].cpu, view.name+"-"+all[i].name+"-%cpu")
+			b.ReportMetric(with.traffic-base[i].traffic, view.name+"-"+all[i].name+"-kB/s")
+		}
+	}
+	for _, w := range all {
+		longest := testkit.Get(w.page.value("longest"))(b)
+		b.ReportMetric(testkit.Get(strconv.ParseFloat(longest, 64))(b), w.name+"-longest-task-ms")
+		w.page.expectQuietConsole()
 	}
 }
