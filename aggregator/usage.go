@@ -14,6 +14,9 @@ type Usage struct {
 	// Erases are the entries of the erase log, which take about 140 bytes each for as long
 	// as days are kept. It is -1 if the Redis user may not run ZCARD.
 	Erases int
+	// ConnectionHolders are the processes and sessions that hold connections.
+	// It is -1 if the Redis user may not read that.
+	ConnectionHolders int
 	// UnfoldedBytes is the size of the journals' records that are still to be folded. UnfoldedAge
 	// is how long this process has known of the oldest of them, and so at most that record's age.
 	UnfoldedBytes int64
@@ -37,13 +40,14 @@ func (a *Aggregator) Usage(ctx context.Context) (Usage, error) {
 	}
 	limits := a.limits.Now(ctx, a.store)
 	usage := Usage{
-		Names:         stored.Names,
-		MaxNames:      limits.Names,
-		Events:        stored.Events,
-		MaxEvents:     limits.Events,
-		Erases:        stored.Erases,
-		UnfoldedBytes: stored.UnfoldedBytes,
-		UnfoldedAge:   stored.UnfoldedAge,
+		Names:             stored.Names,
+		MaxNames:          limits.Names,
+		Events:            stored.Events,
+		MaxEvents:         limits.Events,
+		Erases:            stored.Erases,
+		ConnectionHolders: stored.Holders,
+		UnfoldedBytes:     stored.UnfoldedBytes,
+		UnfoldedAge:       stored.UnfoldedAge,
 	}
 	if at := view.Warnings(ctx).EvictedAt; at != 0 {
 		usage.EvictedAt = a.store.KnownCalendar().Time(at)

@@ -82,6 +82,9 @@ func (h handlers) usageReply(ctx context.Context) *api.Usage {
 	if usage.Erases >= 0 {
 		reply.Erases = &usage.Erases
 	}
+	if usage.ConnectionHolders >= 0 {
+		reply.ConnectionHolders = &usage.ConnectionHolders
+	}
 	if !usage.EvictedAt.IsZero() {
 		reply.EvictedAt = api.FormatTime(usage.EvictedAt)
 	}

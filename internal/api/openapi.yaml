@@ -972,5 +972,6 @@ components:
             events: {$ref: '#/components/schemas/Number'}
             max_events: {$ref: '#/components/schemas/Number'}
             erases: {type: integer, description: 'Entries of the erase log, about 140 bytes each. Absent if the Redis user may not run ZCARD.'}
+            connection_holders: {type: integer, description: The processes and sessions that hold connections. Absent if the Redis user may not read that.}
             unfolded_bytes: {$ref: '#/components/schemas/Number'}
             unfolded_seconds: {type: number, description: How long this server has known of the oldest unfolded record.}

@@ -60,14 +60,15 @@ type ServerStatus struct {
 
 // Usage is what the whole namespace holds, beside this server's limits.
 type Usage struct {
-	Names           int     `json:"names"`
-	MaxNames        int     `json:"max_names"`
-	Events          int     `json:"events"`
-	MaxEvents       int     `json:"max_events"`
-	Erases          *int    `json:"erases,omitempty"` // absent if the Redis user may not count them
-	UnfoldedBytes   int64   `json:"unfolded_bytes"`
-	UnfoldedSeconds float64 `json:"unfolded_seconds"`
-	EvictedAt       string  `json:"evicted_at,omitempty"`
+	Names             int     `json:"names"`
+	MaxNames          int     `json:"max_names"`
+	Events            int     `json:"events"`
+	MaxEvents         int     `json:"max_events"`
+	Erases            *int    `json:"erases,omitempty"`             // absent if the Redis user may not count them
+	ConnectionHolders *int    `json:"connection_holders,omitempty"` // likewise
+	UnfoldedBytes     int64   `json:"unfolded_bytes"`
+	UnfoldedSeconds   float64 `json:"unfolded_seconds"`
+	EvictedAt         string  `json:"evicted_at,omitempty"`
 }
 
 // Keep is how long each tier is kept, in durations such as "2h" and "400d".

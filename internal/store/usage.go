@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -22,6 +24,7 @@ var (
 type Usage struct {
 	Names, Events int
 	Erases        int // in the erase logs, or -1 if the user may not count them
+	Holders       int // of connections, or -1 if the user may not read them
 	UnfoldedBytes int64
 	UnfoldedAge   time.Duration // as by NoteJournal
 }
@@ -34,7 +37,8 @@ func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
 		calls = append(calls, usageScript.Call(keys, "HLEN"))
 	}
 	metaKeys := []string{s.Keys.Meta(), s.Keys.Events(), s.Keys.EraseLog(bitpage.MetaLane)}
-	results := s.Redis.Run(ctx, append(calls, usageScript.Call(metaKeys, "SCARD"))...)
+	calls = append(calls, usageScript.Call(metaKeys, "SCARD"), redisrun.Plain("hget", s.Keys.ConnectionState(), "holders"))
+	results := s.Redis.Run(ctx, calls...)
 	for lane := range bitpage.Lanes {
 		var names, erases int
 		var head, folded int64
@@ -53,7 +57,21 @@ func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
 	if err := results[bitpage.Lanes].Scan(&usage.Events); err != nil {
 		return Usage{}, err
 	}
+	usage.Holders = holdersIn(results[bitpage.Lanes+1])
 	return usage, nil
+}
+
+// holdersIn returns -1 for any failure, since the rest of the usage is of use without connections.
+func holdersIn(result redisrun.Result) int {
+	var field string
+	if err := result.Scan(&field); err != nil {
+		return -1
+	}
+	holders, err := strconv.Atoi(cmp.Or(field, "0"))
+	if err != nil {
+		return -1
+	}
+	return holders
 }
 
 // backlogs has, for each lane, when this process first saw the heads that the fold mark has not passed, oldest first.
