@@ -16,8 +16,8 @@ package flush
 
 import (
 	"context"
-	"runtime/pprof"
 	"errors"
+	"runtime/pprof"
 	"sync"
 	"sync/atomic"
 	"time"
