@@ -49,7 +49,8 @@ type Plan struct {
 // Read visits the users that a plan asks for, and fails if any cannot be read.
 // It holds one round trip's worth of Redis's pages at a time, however many a source has.
 func (q *Query) Read(ctx context.Context, plan Plan) error {
-	if plan.Order == PageByPage && len(plan.Sources) == 1 && plan.VisitEvents == nil {
+	// The short way takes the registry's word that a page is empty. A result that has been begun needs that checked first.
+	if plan.Order == PageByPage && len(plan.Sources) == 1 && plan.VisitEvents == nil && len(q.begun) == 0 {
 		visited, err := q.visitUnions(&plan)
 		if err != nil || visited == len(plan.Pages) {
 			return err

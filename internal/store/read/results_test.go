@@ -144,3 +144,14 @@ func TestARegistryThatGrowsBeforeAResultIsOpenedLeavesNoLowResult(t *testing.T) 
 		}
 	}
 }
+
+func TestAPageThatIsRegisteredBeforeAResultIsOpenedLeavesNoEmptyResult(t *testing.T) {
+	eachAsking(t, func(t *testing.T, r *asking) {
+		rig.Write(t, r.Store, rig.Marks("active", yesterday.AddDate(0, 0, -1), "1"))
+		early := r.begin()
+		rig.Write(t, r.Store, rig.Marks("active", yesterday, "2"))
+		r.begin() // which takes the cache past that write
+		r.wantResult(early, false)
+		r.wantResult(r.begin(), false, 2)
+	})
+}
