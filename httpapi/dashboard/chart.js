@@ -24,6 +24,8 @@ export class Chart {
 	#samples = [];
 	#options;
 	#draw;
+	#shown = "";
+	#legend = element("ul", { className: "legend" });
 	#canvas = element("div", { className: "plot", role: "img" });
 	#readout = element("span", { className: "readout" });
 	#details = element("details", { ontoggle: () => this.#tabulate() });
@@ -41,9 +43,8 @@ export class Chart {
 			element("summary", { ariaLabel: `Table: ${options.title}` }, "Table"),
 			element("div", { className: "scroller", tabIndex: 0, role: "group", ariaLabel: options.title }, table),
 		);
-		const keys = options.layers.map(({ name, color }) => element("li", { className: `key-${color}` }, name));
 		find("figure", HTMLElement, within).append(
-			...(keys.length > 1 ? [element("ul", { className: "legend" }, ...keys)] : []),
+			this.#legend,
 			this.#canvas,
 			element("figcaption", {}, this.#readout, this.#details),
 		);
@@ -53,11 +54,20 @@ export class Chart {
 		});
 	}
 
-	/** @param {Sample[]} samples At least one. */
-	show(samples) {
-		const isNew = JSON.stringify(samples) !== JSON.stringify(this.#samples);
+	/**
+	 * @param {Sample[]} samples At least one.
+	 * @param {Partial<Pick<Look, "layers" | "tickStrides">>} [look] What depends on the answer.
+	 */
+	show(samples, look = {}) {
+		const picture = JSON.stringify([samples, look]);
 		this.#samples = samples;
-		if (!isNew) return;
+		if (picture === this.#shown) return;
+		this.#shown = picture;
+		const { layers } = Object.assign(this.#options, look);
+		this.#legend.hidden = layers.length === 1 && !look.layers;
+		this.#legend.replaceChildren(
+			...layers.map(({ name, color }) => element("li", { className: `key-${color}` }, element("bdi", {}, name))),
+		);
 		this.#canvas.ariaLabel = `${this.#options.title}, ${samples[0]?.label} to ${samples.at(-1)?.label}. ${this.#summary()}.`;
 		this.#canvas.classList.toggle("pickable", samples[0]?.users !== undefined);
 		this.#tabulate();
@@ -96,7 +106,7 @@ export class Chart {
 		const latest = this.#samples.at(-1);
 		if (!latest) return "";
 		if (this.#options.layers.length > 1) return `${latest.label}: ${this.#spell(latest)}`;
-		const heightOf = (/** @type {Sample} */ { values }) => values[0] ?? 0;
+		const heightOf = (/** @type {Sample} */ { values }) => values[0] || 0;
 		const peak = this.#samples.reduce((best, sample) => (heightOf(sample) > heightOf(best) ? sample : best));
 		return `Peak ${this.#options.spell(heightOf(peak))} (${peak.label}) · last ${this.#spell(latest)}`;
 	}

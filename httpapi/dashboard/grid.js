@@ -2,8 +2,10 @@
 
 /** @import { Segment } from "./segment.js" */
 import { go } from "./address.js";
-import { element } from "./dom.js";
+import { element, find } from "./dom.js";
 import { listing } from "./people.js";
+
+const stops = "button, a";
 
 /** @type {Record<string, [rows: number, columns: number]>} */
 const moves = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
@@ -35,10 +37,10 @@ export class Grid {
 	constructor(table) {
 		this.#table = table;
 		table.addEventListener("focusin", ({ target }) => {
-			const cell = target instanceof HTMLButtonElement && target.closest("td");
-			if (!cell) return;
+			const cell = target instanceof HTMLElement && target.closest("td, th");
+			if (!(cell instanceof HTMLTableCellElement)) return;
 			this.#at = { row: cell.closest("tr")?.rowIndex ?? 0, column: cell.cellIndex };
-			this.#offer(target);
+			this.#offer(find(stops, HTMLElement, cell));
 		});
 		table.addEventListener("keydown", (press) => {
 			const [rows, columns] = moves[press.key] ?? [0, 0];
@@ -46,8 +48,8 @@ export class Grid {
 			press.preventDefault();
 			// It passes over the cells that have no users.
 			for (let steps = 1; steps < table.rows.length + (table.rows[0]?.cells.length ?? 0); steps++) {
-				const next = this.#button(this.#at.row + steps * rows, this.#at.column + steps * columns);
-				if (next) return next.focus();
+				const next = this.#stopAt(this.#at.row + steps * rows, this.#at.column + steps * columns);
+				if (next instanceof HTMLElement) return next.focus();
 			}
 		});
 	}
@@ -59,12 +61,13 @@ export class Grid {
 	fill(...sections) {
 		const hadFocus = this.#table.contains(document.activeElement);
 		this.#table.replaceChildren(...sections);
-		const stop = this.#button(this.#at.row, this.#at.column) ?? this.#table.querySelector("button");
-		if (stop) this.#offer(stop);
-		if (hadFocus) stop?.focus({ preventScroll: true });
+		const stop = this.#stopAt(this.#at.row, this.#at.column) ?? this.#table.querySelector(stops);
+		if (!(stop instanceof HTMLElement)) return;
+		this.#offer(stop);
+		if (hadFocus) stop.focus({ preventScroll: true });
 	}
 
-	/** @param {HTMLButtonElement} stop */
+	/** @param {HTMLElement} stop */
 	#offer(stop) {
 		this.#table.querySelector('[tabindex="0"]')?.setAttribute("tabindex", "-1");
 		stop.tabIndex = 0;
@@ -74,7 +77,7 @@ export class Grid {
 	 * @param {number} row
 	 * @param {number} column
 	 */
-	#button(row, column) {
-		return this.#table.rows[row]?.cells[column]?.querySelector("button");
+	#stopAt(row, column) {
+		return this.#table.rows[row]?.cells[column]?.querySelector(stops);
 	}
 }

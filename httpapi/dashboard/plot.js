@@ -1,6 +1,8 @@
 // Draws samples with uPlot. Each layer is two series: its whole samples, and its partial ones, dashed or pale.
 
 /** @import { Segment } from "./segment.js" */
+import { axisLabels } from "./axis.js";
+import { steps } from "./steps.js";
 import { colorOf, onThemeChange } from "./theme.js";
 import uPlot from "./uplot/uPlot.esm.js";
 
@@ -8,8 +10,10 @@ import uPlot from "./uplot/uPlot.esm.js";
  * @typedef {object} Sample
  * @property {string} label
  * @property {string} tick A shorter label, for the axis.
+ * @property {string} [tickWithYear] Takes its place where the samples are of several years.
+ * @property {string} [year]
  * @property {number} ordinal Ticks go where it is a multiple of the stride.
- * @property {number[]} values One for each layer.
+ * @property {number[]} values One for each layer. NaN leaves a gap.
  * @property {boolean} partial
  * @property {(layer: number) => Segment | undefined} [users]
  */
@@ -25,14 +29,14 @@ import uPlot from "./uplot/uPlot.esm.js";
  */
 
 const font = "12px system-ui, sans-serif";
-const letterPx = 7;
-const tickGapPx = 22;
+const ruler = document.createElement("canvas").getContext("2d");
+if (ruler) ruler.font = font;
 const wholeIncrements = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((n) => n * 10 ** power)).flat();
 const shareIncrements = [0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 1];
 
 /**
  * @param {HTMLElement} host The plot follows its size.
- * @param {Look} look
+ * @param {Look} look Its layers and strides may change between two drawings.
  * @param {{point: (index: number | undefined) => void, pick: (index: number, layer: number) => void}} on
  *   Told which sample is under the pointer, and what is clicked.
  * @returns {(samples: Sample[]) => void} Draws samples in place of the earlier ones.
@@ -42,12 +46,14 @@ export function createPlot(host, look, on) {
 	let samples = [];
 	/** @type {uPlot | undefined} */
 	let plot;
+	let drawnLayers = "";
 	const size = () => ({ width: host.clientWidth, height: host.clientHeight });
 	const margin = look.shape === "bars" ? 0.5 : 0;
 	const [least, most] = look.shape === "shares" ? [0.04, 1] : [2, Number.POSITIVE_INFINITY];
 
 	function create() {
 		plot?.destroy();
+		drawnLayers = JSON.stringify(look.layers);
 		/** @type {uPlot.Options} */
 		const options = {
 			...size(),
@@ -59,7 +65,7 @@ export function createPlot(host, look, on) {
 				x: { time: false, range: () => [-margin, Math.max(samples.length - 1 + margin, 0.5)] },
 				y: { range: (_, min, max) => [Math.min(min * 1.1, 0), Math.min(Math.max(max * 1.1, least), most)] },
 			},
-			axes: [labelAxis(look.tickStrides ?? [1, 2, 3, 4, 6, 7, 14, 28], () => samples), valueAxis(look)],
+			axes: [labelAxis(look, () => samples), valueAxis(look)],
 			series: [{}, ...look.layers.toReversed().flatMap((layer) => seriesOf(look, layer))],
 			hooks: { setCursor: [({ cursor }) => on.point(cursor.idx ?? undefined)] },
 		};
@@ -77,7 +83,7 @@ export function createPlot(host, look, on) {
 
 	return (latest) => {
 		samples = latest;
-		if (plot) plot.setData(columnsOf(samples, look));
+		if (plot && drawnLayers === JSON.stringify(look.layers)) plot.setData(columnsOf(samples, look));
 		else create();
 	};
 }
@@ -119,7 +125,7 @@ function columnsOf(samples, look) {
 	// A dashed stretch of line has to start at the whole sample next to it.
 	const touchesPartial = (/** @type {number} */ i) =>
 		look.shape !== "bars" && (samples[i - 1]?.partial || samples[i + 1]?.partial);
-	const heights = samples.map((sample) => heightsOf(sample, look));
+	const heights = samples.map((sample) => heightsOf(sample, look).map((end) => (Number.isNaN(end) ? null : end)));
 	const columns = look.layers.map((_, layer) => [
 		samples.map(({ partial }, i) => (partial ? null : heights[i]?.[layer])),
 		samples.map(({ partial }, i) => (partial || touchesPartial(i) ? heights[i]?.[layer] : null)),
@@ -166,11 +172,13 @@ function ends({ data }, wholeSeries, partial) {
 }
 
 /**
- * @param {number[]} strides
+ * @param {Look} look
  * @param {() => Sample[]} samples
  * @returns {uPlot.Axis}
  */
-function labelAxis(strides, samples) {
+function labelAxis(look, samples) {
+	/** @type {Map<number, string>} */
+	let labels = new Map();
 	return {
 		font,
 		stroke: colorOf("muted"),
@@ -178,13 +186,15 @@ function labelAxis(strides, samples) {
 		gap: 9,
 		grid: { show: false },
 		ticks: { show: false },
-		splits({ bbox }) {
-			const spacingPx = letterPx * (samples().at(-1)?.tick.length ?? 0) + tickGapPx;
-			const needed = (samples().length * spacingPx * devicePixelRatio) / bbox.width;
-			const stride = strides.find((candidate) => candidate >= needed) ?? Math.ceil(needed);
-			return samples().flatMap(({ ordinal }, i) => (ordinal % stride === 0 ? [i] : []));
+		splits({ bbox, width }, _, min, max) {
+			labels = axisLabels(samples(), look.tickStrides ?? steps.day.strides, {
+				middleOf: (index) => (bbox.left + (bbox.width * (index - min)) / (max - min)) / uPlot.pxRatio,
+				widthOf: (text) => ruler?.measureText(text).width ?? 0,
+				end: width,
+			});
+			return [...labels.keys()];
 		},
-		values: (_, indexes) => indexes.map((i) => samples()[i]?.tick ?? ""),
+		values: (_, indexes) => indexes.map((i) => labels.get(i) ?? ""),
 	};
 }
 

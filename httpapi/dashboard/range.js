@@ -5,7 +5,7 @@
 import { aim, choice, choiceAmong, followAddress, go } from "./address.js";
 import { find } from "./dom.js";
 import { steps } from "./steps.js";
-import { addDays, dayNumber, isDate, later } from "./time.js";
+import { addDays, dayNumber, earlier, isDate, later } from "./time.js";
 
 /** The choices that the range depends on. */
 export const rangeChoices = ["range", "from", "to"];
@@ -16,7 +16,8 @@ const fields = { from: find("#from", HTMLInputElement), to: find("#to", HTMLInpu
 /** So that a refresh leaves alone what the user is typing. */
 let filledWith = "";
 
-const chosenPreset = () => (isDate(choice("from")) ? undefined : choiceAmong("range", ["30", "90", "365", "data"]));
+export const chosenPreset = () =>
+	isDate(choice("from")) ? undefined : choiceAmong("range", ["30", "90", "365", "data"]);
 
 export function startRange() {
 	form.addEventListener("submit", (submission) => {
@@ -41,7 +42,8 @@ export function startRange() {
 export function chosenRange(today, data) {
 	const preset = chosenPreset();
 	let range = { first: choice("from"), last: later(choice("from"), isDate(choice("to")) ? choice("to") : today) };
-	if (preset === "data" && data) range = data;
+	// Marks for a user's own date can be ahead of today.
+	if (preset === "data" && data) range = { first: earlier(data.first, today), last: earlier(data.last, today) };
 	else if (preset) range = { first: addDays(today, 1 - (Number(preset) || 30)), last: today };
 	if (filledWith !== range.first + range.last) {
 		filledWith = range.first + range.last;

@@ -3,7 +3,7 @@
 /**
  * @typedef {{code: string, message: string}} Notice
  * @typedef {{from: string, to: string, warnings?: Notice[]}} Coverage
- * @typedef {{from: string, to: string, count: number, partial: boolean}} Point
+ * @typedef {{from: string, to: string, count: number, counts?: Record<string, number>, partial: boolean}} Point
  * @typedef {{from: string, to: string, size: number, returned: number[], partial: boolean}} Cohort
  * @typedef {{at: string, precision: "minute" | "hour" | "day"}} Sighting
  * @typedef {{first: string, last: string}} Days Dates, both included.
@@ -12,7 +12,7 @@
  * @typedef {Record<"streak" | "longest_streak", number> & Record<"streak_partial" | "longest_streak_partial", boolean>} Streaks
  * @typedef {Coverage & Streaks & {active: string[]}} Activity
  * @typedef {Coverage & {users: number[], partial: boolean}} Frequency
- * @typedef {Omit<Point, "count"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
+ * @typedef {Omit<Point, "count" | "counts"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
  * @typedef {Coverage & {points: LifecyclePoint[], known_since: string}} Lifecycle
  * @typedef {Record<"names" | "max_names" | "events" | "max_events" | "unfolded_bytes", number> & {evicted_at?: string, connection_holders?: number}} Usage
  * @typedef {Record<"datagrams" | "marks" | "ignored", number> & {refused: Record<string, number>, dropped?: number}} StatsD

@@ -1,20 +1,22 @@
 // The retention card: a heat map of cohorts, and their mean as a curve.
 
 /** @import { Answer, Ask } from "./board.js" */
-/** @import { Cohort } from "./replies.js" */
+/** @import { Known } from "./cohorts.js" */
+/** @import { Cohort, Days } from "./replies.js" */
 /** @import { Scope } from "./scope.js" */
 /** @import { Question } from "./trends.js" */
 import { choice, choiceAmong, chosenEvent } from "./address.js";
 import { Card } from "./card.js";
 import { Chart } from "./chart.js";
+import { knownOfSteps, meanCurve } from "./cohorts.js";
 import { daysOf } from "./days.js";
 import { find } from "./dom.js";
-import { exactPercent, percent } from "./format.js";
-import { Heatmap } from "./heatmap.js";
+import { percent } from "./format.js";
+import { Heatmap, spellMean } from "./heatmap.js";
 import { startChoicePicker } from "./picker.js";
-import { rangeChoices } from "./range.js";
+import { chosenPreset, rangeChoices } from "./range.js";
 import { segmentOf, termsSince } from "./segment.js";
-import { addDays, dateRange, dayMs, dayNumber } from "./time.js";
+import { addDays, dateOf, dateRange, earlier, fullDate, later } from "./time.js";
 
 /** More would be thousands of cells, which nobody reads. */
 const mostCohorts = 100;
@@ -30,7 +32,7 @@ const chart = new Chart(retention.root, {
 	shape: "shares",
 	layers: [{ name: "Mean share", color: "accent" }],
 	tickStrides: [1, 2, 5, 10, 20],
-	spell: exactPercent,
+	spell: spellMean,
 	spellTick: percent,
 });
 startChoicePicker(find("#return-picker", HTMLElement), "return_event", chosenEvent);
@@ -41,60 +43,78 @@ startChoicePicker(find("#return-picker", HTMLElement), "return_event", chosenEve
  * @param {Ask} ask
  * @returns {Promise<Answer>}
  */
-export async function retentionAnswer(question, scope, ask) {
+export async function retentionAnswer(question, { today }, ask) {
 	const { params, step } = question;
-	if (dayNumber(params.to) - dayNumber(params.from) > mostCohorts * daysOfStep[step.name]) {
-		const reason = `These dates have over ${mostCohorts} cohorts. Choose a longer step or fewer dates.`;
-		return [retention, () => retention.showEmpty(reason)];
-	}
 	const options = {
 		cohort: choiceAmong("cohort", ["active", "new"]),
 		returns: choiceAmong("returns", ["on", "on_or_after"]),
 		return_event: choice("return_event") || params.event,
 	};
-	const { cohorts } = await ask("v1/retention", { ...params, ...options, step: step.name });
-	const returnTerm = termsSince(
-		options.return_event,
-		(await daysOf(options.return_event, ask)).own?.first ?? question.first,
-	);
-	return [retention, () => draw(cohorts, question, { ...options, returnTerm }, scope)];
+	const { own: returnDays } = await daysOf(options.return_event, ask);
+	if (!returnDays) return [retention, () => retention.showEmpty("The return event has no marks.")];
+	const last = lastFollowed(question, returnDays, today);
+	if (!last) {
+		const reason = `These dates have over ${mostCohorts} cohorts. Choose a longer step or fewer dates.`;
+		return [retention, () => retention.showEmpty(reason)];
+	}
+	const { cohorts } = await ask("v1/retention", { ...params, to: addDays(last, 1), ...options, step: step.name });
+	return [retention, () => draw(cohorts, question, { ...options, returnDays }, today)];
 }
 
 /**
- * @param {Cohort[]} cohorts
+ * Returns the date up to which the cohorts are followed, or undefined if the range's marks are in too many steps.
  * @param {Question} question
- * @param {{cohort: string, returns: string, returnTerm: Question["term"]}} options
- * @param {Scope} scope
+ * @param {Days} returnDays
+ * @param {string} today
  */
-function draw(cohorts, { step, cut, first, term }, options, scope) {
+function lastFollowed({ range, data, step }, returnDays, today) {
+	const furthest = addDays(step.startOf(range.first), mostCohorts * daysOfStep[step.name] - 1);
+	const lastMark = earlier(later(data.last, returnDays.last), today);
+	if (earlier(range.last, lastMark) > furthest) return undefined;
+	// All data takes in the returns after the last cohort.
+	return earlier(furthest, chosenPreset() === "data" ? lastMark : range.last);
+}
+
+/**
+ * @param {Cohort[]} cohorts One for each step.
+ * @param {Question} question
+ * @param {{cohort: string, returns: string, return_event: string, returnDays: Days}} options
+ * @param {string} today
+ */
+function draw(cohorts, { step, data, term }, options, today) {
 	const [oldest, newest] = [cohorts[0], cohorts.at(-1)];
 	if (!oldest || !newest || cohorts.every(({ size }) => size === 0))
 		return retention.showEmpty("No cohort has any users.");
+	const { returnDays } = options;
+	const returnTerm = termsSince(options.return_event, returnDays.first);
+	const known = knownOfSteps(cohorts, data.first, returnDays, today);
+	const spansYears = oldest.from.slice(0, 4) !== newest.from.slice(0, 4);
 	const rows = cohorts.map((cohort, i) => ({
 		...cohort,
-		label: step.tick(cohort.from),
-		partlyExpired: isPartlyExpired(cohort, scope),
+		label: (spansYears ? step.tickWithYear : step.tick)(cohort.from),
+		// The days before the first mark were not recorded, or have expired.
+		beginsLate: dateOf(cohort.from) < data.first,
+		known: known.slice(i),
 		/** @param {number} [k] */
 		users(k) {
 			const later = k === undefined ? undefined : cohorts[i + k];
 			const end = options.returns === "on" ? later?.to : newest.to;
-			const returned = later && end ? [options.returnTerm(later.from, end)] : [];
+			const returned = later && end ? [returnTerm(later.from, end)] : [];
 			return segmentOf(
 				[term(cohort.from, cohort.to), ...returned],
-				options.cohort === "new" ? [term(first, cohort.from)] : [],
+				options.cohort === "new" ? [term(data.first, cohort.from)] : [],
 			);
 		},
 	}));
-	const mean = meanCurve(cohorts);
-	heatmap.show(step.title, rows, mean);
-	const finished = dateRange(oldest.from, addDays(newest.partial ? newest.from : newest.to, -1));
-	const left = newest.partial ? `, and leaves out the running ${step.name}` : "";
-	retention.write(
-		".mean",
-		mean.length > 0
-			? `The mean is over ${finished}. It weighs cohorts by size${left}.${cut}`
-			: `There is no mean until a ${step.name} with users has ended.`,
-	);
+	const mean = meanCurve(cohorts, known);
+	// The steps after the event's last mark are followed, but have no cohorts.
+	const formed = rows.filter(({ from, size }) => size > 0 || dateOf(from) <= data.last);
+	heatmap.show(step.title, formed, mean);
+	const sentences = [
+		mean.length > 0 ? aboutMean(cohorts, known, step.name) : aboutNoMean(known, step.name),
+		...aboutGaps(known, returnDays, step.name),
+	];
+	retention.write(".mean", sentences.join(" "));
 	figure.hidden = mean.length === 0;
 	retention.showContent();
 	if (figure.hidden) return;
@@ -110,30 +130,33 @@ function draw(cohorts, { step, cut, first, term }, options, scope) {
 }
 
 /**
- * Returns the share of users who returned k steps later, over the cohorts that reach that far. Cohorts weigh
- * by size. A running step is left out, since its users have not all had the time to return.
  * @param {Cohort[]} cohorts
+ * @param {Known[]} known
+ * @param {string} stepName
  */
-function meanCurve(cohorts) {
-	const unfinished = cohorts.at(-1)?.partial ? 1 : 0;
-	const shares = [];
-	for (let k = 0; ; k++) {
-		let members = 0;
-		let returners = 0;
-		for (const { size, returned } of cohorts.filter((cohort) => k < cohort.returned.length - unfinished)) {
-			members += size;
-			returners += returned[k] ?? 0;
-		}
-		if (members === 0) return shares;
-		shares.push(returners / members);
-	}
+function aboutMean(cohorts, known, stepName) {
+	const from = cohorts[known.indexOf("whole")]?.from ?? "";
+	const to = cohorts[known.lastIndexOf("whole")]?.to ?? "";
+	const left = known.includes("running") ? `, and leaves out the running ${stepName}` : "";
+	return `The mean is over ${dateRange(from, addDays(to, -1))}. It weighs cohorts by size${left}.`;
 }
 
 /**
- * A reply's own flag cannot tell: it is set on every cohort while the last step runs.
- * @param {Cohort} cohort
- * @param {Scope} scope
+ * @param {Known[]} known
+ * @param {string} stepName
  */
-function isPartlyExpired({ from }, { now, keepDaysMs }) {
-	return Date.parse(from) + dayMs <= Date.parse(now) - keepDaysMs;
+function aboutNoMean(known, stepName) {
+	return known.includes("running") ? `There is no mean until a ${stepName} with users has ended.` : "There is no mean.";
+}
+
+/**
+ * @param {Known[]} known
+ * @param {Days} returnDays
+ * @param {string} stepName
+ * @returns {string[]} A sentence, if the return event's marks leave steps unfilled.
+ */
+function aboutGaps(known, { first, last }, stepName) {
+	if (!known.includes("none") && !known.includes("part")) return [];
+	const dates = first === last ? `on ${fullDate(first)}` : `from ${fullDate(first)} to ${fullDate(last)}`;
+	return [`Returns have marks only ${dates}, so ${stepName}s that those do not fill are left out of the mean.`];
 }

@@ -1,6 +1,6 @@
 // How each length of step is named and laid along an axis.
 
-import { addDays, dateOf, dayNumber, fullDate, monthAndYear, shortDate, wallClock } from "./time.js";
+import { addDays, dateOf, dayNumber, fullDate, monthAndYear, shortDate } from "./time.js";
 
 /**
  * @typedef {object} Step
@@ -8,7 +8,9 @@ import { addDays, dateOf, dayNumber, fullDate, monthAndYear, shortDate, wallCloc
  * @property {string} title
  * @property {(from: string) => string} label
  * @property {(from: string) => string} tick
+ * @property {(from: string) => string} tickWithYear
  * @property {(from: string) => number} ordinal
+ * @property {number[]} strides How many steps may lie between two ticks.
  * @property {(date: string) => string} startOf Returns the first date of the step that holds a date.
  */
 
@@ -19,6 +21,8 @@ export const steps = {
 		title: "Day",
 		label: fullDate,
 		tick: shortDate,
+		tickWithYear: fullDate,
+		strides: [1, 2, 3, 4, 7, 14, 28],
 		ordinal: dayNumber,
 		startOf: dateOf,
 	},
@@ -27,6 +31,8 @@ export const steps = {
 		title: "Week",
 		label: (from) => `Week of ${fullDate(from)}`,
 		tick: shortDate,
+		tickWithYear: fullDate,
+		strides: [1],
 		ordinal: (from) => dayNumber(from) / 7,
 		startOf: (date) => addDays(date, -(dayNumber(date) % 7)),
 	},
@@ -35,7 +41,9 @@ export const steps = {
 		title: "Month",
 		label: monthAndYear,
 		tick: monthAndYear,
-		ordinal: (from) => new Date(wallClock(dateOf(from))).getUTCMonth(),
+		tickWithYear: monthAndYear,
+		strides: [1, 2, 3, 4, 6, 12],
+		ordinal: (from) => 12 * Number(from.slice(0, 4)) + Number(from.slice(5, 7)) - 1,
 		startOf: (date) => `${date.slice(0, 8)}01`,
 	},
 };
@@ -46,5 +54,12 @@ export const steps = {
  * @param {{from: string, partial: boolean}} point
  */
 export function placeOf(step, { from, partial }) {
-	return { label: step.label(from), tick: step.tick(from), ordinal: step.ordinal(from), partial };
+	return {
+		label: step.label(from),
+		tick: step.tick(from),
+		tickWithYear: step.tickWithYear(from),
+		year: from.slice(0, 4),
+		ordinal: step.ordinal(from),
+		partial,
+	};
 }

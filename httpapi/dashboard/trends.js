@@ -1,11 +1,12 @@
-// The Trends view: rolling actives, the lifecycle, the frequency and retention, over any dates.
+// The Trends view: rolling actives, a pattern's events, the lifecycle, the frequency and retention, over any dates.
 
 /** @import { Answer, Ask, View } from "./board.js" */
-/** @import { Frequency, Lifecycle, Point } from "./replies.js" */
+/** @import { Days, Frequency, Lifecycle, Point } from "./replies.js" */
 /** @import { Scope } from "./scope.js" */
 /** @import { Term } from "./segment.js" */
 /** @import { Step } from "./steps.js" */
 import { showElsewhere } from "./banner.js";
+import { breakdown, breakdownAnswer } from "./breakdown.js";
 import { Card } from "./card.js";
 import { Chart, ofUsers } from "./chart.js";
 import { daysOf } from "./days.js";
@@ -18,10 +19,11 @@ import { addDays, dateOf, dateRange, earlier, fullDate, later } from "./time.js"
 
 /**
  * @typedef {object} Question What all the cards share.
- * @property {{event: string, from: string, to: string}} params Of the cards that go by the step.
+ * @property {{event: string, from: string, to: string}} params Of the lifecycle and the frequency.
+ * @property {Days} range The chosen dates, from the first mark and up to today.
  * @property {Step} step
  * @property {string} cut Says why the steps end early, if they do.
- * @property {string} first The event's first date.
+ * @property {Days} data The dates of the event's marks.
  * @property {(from: string, to: string) => Term} term
  */
 
@@ -34,7 +36,7 @@ const actives = new Card("actives", rangeChoices);
 const stickiness = new Card("stickiness", rangeChoices);
 const lifecycle = new Card("lifecycle", [...rangeChoices, "step"]);
 const frequency = new Card("frequency", [...rangeChoices, "step"]);
-const cards = [actives, stickiness, lifecycle, frequency, retention];
+const cards = [actives, stickiness, lifecycle, frequency, retention, breakdown];
 
 const activesChart = new Chart(actives.root, {
 	...ofUsers,
@@ -93,14 +95,14 @@ async function* round(scope, ask) {
 	const range = { first: later(asked.first, data?.first ?? ""), last: earlier(asked.last, scope.today) };
 	const step = chosenStep(range);
 	if (!data || range.first > range.last || range.first > data.last) {
-		const reason = data ? `No marks during ${dateRange(asked.first, asked.last)}.` : "This event has no marks.";
+		const reason = whyEmpty(asked, data, scope.today);
 		for (const card of cards) yield [card, () => card.showEmpty(reason)];
-		yield [undefined, () => showElsewhere(any)];
+		yield [undefined, () => showElsewhere(any && any.first <= scope.today ? any : undefined)];
 		return;
 	}
 	const params = { event, from: range.first, to: addDays(range.last, 1) };
 	const { to, cut } = endOfSteps(range, step, data.last, scope.today);
-	const question = { params: { ...params, to }, step, cut, first: data.first, term: termsSince(event, data.first) };
+	const question = { params: { ...params, to }, range, step, cut, data, term: termsSince(event, data.first) };
 
 	/** @type {Point[][]} */
 	const lines = [];
@@ -112,12 +114,25 @@ async function* round(scope, ask) {
 	const visits = await ask("v1/frequency", { ...question.params, step: step.name });
 	yield [frequency, () => drawFrequency(visits, question)];
 	yield await retentionAnswer(question, scope, ask);
+	yield await breakdownAnswer(question, ask);
 	yield [undefined, () => showElsewhere(range.last >= addDays(data.last, wellAfterDays) ? any : undefined)];
 }
 
 /**
+ * @param {Days} asked
+ * @param {Days | undefined} data
+ * @param {string} today
+ */
+function whyEmpty(asked, data, today) {
+	if (!data) return "This event has no marks.";
+	if (data.first > today) return `The first marks are for ${fullDate(data.first)}, which has not begun yet.`;
+	if (asked.first > today) return "These dates have not begun yet.";
+	return `No marks during ${dateRange(asked.first, asked.last)}.`;
+}
+
+/**
  * Ends a range that is over with the last step that the marks fill. One that they end in would lower every mean.
- * @param {import("./replies.js").Days} range
+ * @param {Days} range
  * @param {Step} step
  * @param {string} lastMark
  * @param {string} today
@@ -136,7 +151,7 @@ function endOfSteps(range, { name, startOf }, lastMark, today) {
  * Says so where a rolling count reaches before the first mark.
  * @param {Question} question
  */
-function shortStart({ params, first }) {
+function shortStart({ params, data: { first } }) {
 	const whole = addDays(first, Math.max(...rollingDays) - 1);
 	return params.from < whole
 		? `The marks begin on ${fullDate(first)}, so MAU covers fewer days until ${fullDate(whole)}.`
@@ -165,6 +180,7 @@ function drawActives(lines, question) {
  * @param {Question} question
  */
 function drawStickiness([daily = [], , monthly = []], question) {
+	if (monthly.every(({ count }) => count === 0)) return stickiness.showEmpty("There is no share without users.");
 	stickiness.write(".note", shortStart(question));
 	stickiness.showContent();
 	stickinessChart.show(
@@ -179,7 +195,7 @@ function drawStickiness([daily = [], , monthly = []], question) {
  * @param {Lifecycle} reply
  * @param {Question} question
  */
-function drawLifecycle({ points, known_since: since }, { step, cut, first, term }) {
+function drawLifecycle({ points, known_since: since }, { step, cut, data, term }) {
 	lifecycle.showCaption(`by ${step.name}`);
 	lifecycle.write(
 		".note",
@@ -188,7 +204,7 @@ function drawLifecycle({ points, known_since: since }, { step, cut, first, term 
 	lifecycle.showContent();
 	lifecycleChart.show(
 		points.map((point) => {
-			const [own, past] = [term(point.from, point.to), term(first, point.from)];
+			const [own, past] = [term(point.from, point.to), term(data.first, point.from)];
 			const before = term(step.startOf(addDays(point.from, -1)), point.from);
 			const segments = [
 				segmentOf([own, before]),
@@ -202,6 +218,7 @@ function drawLifecycle({ points, known_since: since }, { step, cut, first, term 
 				users: (layer) => segments[layer],
 			};
 		}),
+		{ tickStrides: step.strides },
 	);
 }
 
@@ -212,6 +229,7 @@ function drawLifecycle({ points, known_since: since }, { step, cut, first, term 
 function drawFrequency({ users, partial, from, to }, { step, term }) {
 	frequency.showCaption(`users by their number of active ${step.name}s`);
 	const window = dateRange(dateOf(from), addDays(to, -1));
+	if (users.every((count) => count === 0)) return frequency.showEmpty(`Nobody during ${window}.`);
 	frequency.write(
 		".note",
 		`Over ${window}${partial ? `, with a ${step.name} that is running or partly expired` : ""}.`,
