@@ -66,6 +66,8 @@ type Aggregator struct {
 	limits    write.Limits
 	resumes   bool // see config.Config.Resumes
 
+	flushInterval time.Duration
+
 	holders     *connection.Holders // every process and session that has connections
 	connections *connection.Process // this process's own
 	connected   *connection.Copy    // who is connected, as far as this process has been asked
@@ -99,6 +101,7 @@ func New(rdb redis.UniversalClient, opts ...Option) (*Aggregator, error) {
 
 	a := &Aggregator{log: settings.Log, now: settings.Clock.Now}
 	a.resumes = settings.Resumes
+	a.flushInterval = settings.FlushInterval
 	a.limits = write.Limits{Names: settings.MaxNames, Events: settings.MaxEvents, NamesFitMemory: settings.NamesFitMemory}
 	a.buffer = buffer.New(a.now, settings.MaxBuffer, settings.MaxEvents)
 	a.active.agg = a

@@ -152,11 +152,28 @@ func (a *Aggregator) CountRefused(reason error, marks int) {
 
 // counters are the totals that an aggregator keeps itself. The first ones count refused marks.
 type counters struct {
-	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed atomic.Uint64
+	badID, badRequest, tooOld, inFuture, pastLimit, bufferFull, closed refusalCounter
 
 	flushes, queries histogram
 	failedQueries    atomic.Uint64
 }
+
+// refusalCounter counts refused marks, and remembers when it last grew. It is safe for concurrent use.
+type refusalCounter struct {
+	marks  atomic.Uint64
+	grewAt atomic.Int64 // in Unix seconds
+}
+
+func (r *refusalCounter) Add(marks uint64) {
+	if marks > 0 {
+		r.grewAt.Store(time.Now().Unix()) // first, so that a count is never seen without a time
+		r.marks.Add(marks)
+	}
+}
+
+func (r *refusalCounter) Load() uint64 { return r.marks.Load() }
+
+func (r *refusalCounter) latest() time.Time { return time.Unix(r.grewAt.Load(), 0) }
 
 // refuse counts some marks as refused unless err is nil, and returns err.
 func (c *counters) refuse(err error, marks int) error {
@@ -166,7 +183,7 @@ func (c *counters) refuse(err error, marks int) error {
 	return err
 }
 
-func (c *counters) counterFor(err error) *atomic.Uint64 {
+func (c *counters) counterFor(err error) *refusalCounter {
 	switch {
 	case errors.Is(err, ErrBufferFull):
 		return &c.bufferFull

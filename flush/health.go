@@ -34,6 +34,8 @@ type Stats struct {
 	LastFlush time.Time
 	// TooOld and PastLimit count marks that were accepted and then given up.
 	TooOld, PastLimit uint64
+	// LastTooOld and LastPastLimit are when those last grew, or the zero time.
+	LastTooOld, LastPastLimit time.Time
 	// Repairs counts the times that recent marks were sent again.
 	Repairs uint64
 	// SpoolBytes is the size of the spool. DamagedSpoolFiles were set aside.
@@ -84,6 +86,8 @@ func (h *health) snapshot() Stats {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	stats := h.stats
+	stats.LastTooOld = h.lastRefusal[fault.ErrTooOld]
+	stats.LastPastLimit = h.lastRefusal[fault.ErrLimitExceeded]
 	// Trouble with the marks themselves is named before that of a background task.
 	order := append([]workKind{flushing, watching, bridging, spooling}, slices.Sorted(maps.Keys(h.troubles))...)
 	for _, what := range order {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
@@ -130,6 +131,7 @@ type handlers struct {
 	arrivalWaits *semaphore.Weighted
 
 	shutdowns *shutdowns
+	measured  *atomic.Pointer[measurement] // for the status
 }
 
 func newHandlers(agg *aggregator.Aggregator) handlers {
@@ -140,6 +142,7 @@ func newHandlers(agg *aggregator.Aggregator) handlers {
 		exports:      newGate(),
 		largeBodies:  semaphore.NewWeighted(largeBodiesBytes),
 		arrivalWaits: semaphore.NewWeighted(maxArrivalWaits),
+		measured:     new(atomic.Pointer[measurement]),
 		shutdowns:    &shutdowns{serving: map[*http.Server]context.Context{}},
 	}
 }

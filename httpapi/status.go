@@ -3,6 +3,8 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"errors"
+	"net"
 	"net/http"
 	"time"
 
@@ -17,7 +19,12 @@ import (
 const statusPatience = 500 * time.Millisecond
 
 func (h handlers) status(c *gin.Context) error {
-	if _, err := api.ReadParams(c.Request.URL.RawQuery); err != nil {
+	params, err := api.ReadParams(c.Request.URL.RawQuery, "max_age")
+	if err != nil {
+		return err
+	}
+	maxAge, err := params.MaxAge()
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(c.Request.Context(), statusPatience)
@@ -50,18 +57,14 @@ func (h handlers) status(c *gin.Context) error {
 		reply.Format = settings.Format
 		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
 	}
-	if settingsErr == nil && stats.RedisReachable {
-		reply.Usage = h.usageReply(ctx)
-		reply.Warnings = h.agg.Warnings(ctx)
-		reply.ArrivalGroups = h.arrivalGroupsReply(ctx)
-	}
+	readErr := h.addNamespace(ctx, &reply, maxAge)
+	reply.Shortfalls = append(statsDShortfalls(reply.StatsD), reply.Shortfalls...)
 	reply.Now = api.FormatTime(time.Now().In(zone))
-	if !stats.LastFlush.IsZero() {
-		reply.LastFlush = api.FormatTime(stats.LastFlush.In(zone))
+	reply.LastFlush = optionalTime(stats.LastFlush.In(zone))
+	if isOutOfPatience(ctx, readErr) { // which is no trouble yet, and shows as the missing usage
+		readErr = nil
 	}
-	if trouble := cmp.Or(stats.Trouble, settingsErr); trouble != nil {
-		reply.Trouble = trouble.Error()
-	}
+	setTrouble(&reply, stats.Trouble, settingsErr, readErr)
 	if stats.ConnectionTrouble != nil {
 		reply.ConnectionTrouble = stats.ConnectionTrouble.Error()
 	}
@@ -69,49 +72,86 @@ func (h handlers) status(c *gin.Context) error {
 	return nil
 }
 
-// usageReply is nil unless Redis answers. A lasting cause shows as the flusher's trouble.
-func (h handlers) usageReply(ctx context.Context) *api.Usage {
-	usage, err := h.agg.Usage(ctx)
+// addNamespace adds what Redis has to be asked for. The shortfalls are read anew whatever maxAge is,
+// so a reply that has the usage shows that Redis answers now.
+func (h handlers) addNamespace(ctx context.Context, reply *api.ServerStatus, maxAge time.Duration) error {
+	shortfalls, err := h.agg.Shortfalls(ctx)
+	for _, shortfall := range shortfalls {
+		reply.Shortfalls = append(reply.Shortfalls, api.Shortfall{
+			Code: shortfall.Code, From: optionalTime(shortfall.From), At: optionalTime(shortfall.At),
+			Count: shortfall.Count, Event: shortfall.Event, Message: shortfall.Message,
+		})
+	}
 	if err != nil {
-		return nil
+		return err
 	}
-	reply := &api.Usage{
-		Names: usage.Names, MaxNames: usage.MaxNames, Events: usage.Events, MaxEvents: usage.MaxEvents,
-		UnfoldedBytes: usage.UnfoldedBytes, UnfoldedSeconds: usage.UnfoldedAge.Round(time.Millisecond).Seconds(),
+	reply.Warnings = h.agg.Warnings(ctx)
+	measured, err := h.measure(ctx, maxAge)
+	if err != nil {
+		return err
 	}
-	if usage.Erases >= 0 {
-		reply.Erases = &usage.Erases
-	}
-	if usage.ConnectionHolders >= 0 {
-		reply.ConnectionHolders = &usage.ConnectionHolders
-	}
-	if !usage.EvictedAt.IsZero() {
-		reply.EvictedAt = api.FormatTime(usage.EvictedAt)
-	}
-	return reply
+	reply.Usage = measured.usage
+	reply.ArrivalGroups = measured.groups
+	return nil
 }
 
-// arrivalGroupsReply is nil unless Redis answers, and lets its user read the groups.
-func (h handlers) arrivalGroupsReply(ctx context.Context) (reply []api.ArrivalGroup) {
-	groups, err := h.agg.ArrivalGroups(ctx)
-	if err != nil {
+// isOutOfPatience also looks at the error, since a connection's deadline can pass just before the context's.
+func isOutOfPatience(ctx context.Context, err error) bool {
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	return ctx.Err() != nil || (isNetErr && netErr.Timeout())
+}
+
+// setTrouble names the first of the errors, and the first that lies with Redis.
+// A process that has no marks to deliver learns only from the shortfalls that Redis would refuse them.
+func setTrouble(reply *api.ServerStatus, errs ...error) {
+	for _, err := range errs {
+		if err == nil {
+			continue
+		}
+		reply.Trouble = cmp.Or(reply.Trouble, err.Error())
+		if errors.Is(err, aggregator.ErrUnavailable) || errors.Is(err, aggregator.ErrConflict) {
+			reply.RedisTrouble = cmp.Or(reply.RedisTrouble, err.Error())
+		}
+	}
+	for _, shortfall := range reply.Shortfalls {
+		if shortfall.Code == "writes_refused" {
+			reply.RedisTrouble = cmp.Or(reply.RedisTrouble, shortfall.Message)
+		}
+	}
+}
+
+// statsDShortfalls tells of the marks that never came as far as the aggregator.
+func statsDShortfalls(counts *api.StatsDCounts) (shortfalls []api.Shortfall) {
+	if counts == nil {
 		return nil
 	}
-	for _, group := range groups {
-		entry := api.ArrivalGroup{
-			Name:           group.Name,
-			Event:          group.Event,
-			Gap:            calendar.FormatDuration(group.Gap),
-			Lease:          calendar.FormatDuration(group.Lease),
-			Waiting:        group.Waiting,
-			Unacknowledged: group.Unacknowledged,
-		}
-		if !group.Position.IsZero() {
-			entry.Position = api.FormatTime(group.Position)
-		}
-		reply = append(reply, entry)
+	if counts.Dropped != nil && *counts.Dropped > 0 {
+		shortfalls = append(shortfalls, api.Shortfall{
+			Code: "statsd_dropped", Count: int(*counts.Dropped),
+			Message: "their marks are lost: give the sidecar more CPU, or use HTTP batches",
+		})
 	}
-	return reply
+	refused := 0
+	for cause, lines := range counts.Refused {
+		if cause != "not_taken" { // which the aggregator has counted
+			refused += int(lines)
+		}
+	}
+	if refused > 0 {
+		shortfalls = append(shortfalls, api.Shortfall{
+			Code: "statsd_refused", Count: refused,
+			Message: "their users may be missing: the log shows the first line of each kind",
+		})
+	}
+	return shortfalls
+}
+
+// optionalTime is "" for the zero time.
+func optionalTime(at time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	return api.FormatTime(at)
 }
 
 func keepReply(keep aggregator.Keep) *api.Keep {

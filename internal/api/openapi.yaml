@@ -433,7 +433,12 @@ paths:
   /v1/status:
     get:
       operationId: status
-      summary: The namespace's settings and this process's flusher.
+      summary: The namespace's settings, this process's flusher, and what may be making figures low.
+      parameters:
+        - name: max_age
+          in: query
+          description: Allows usage and arrival_groups to be this old, which spares Redis most of the work. The rest is always current.
+          schema: {$ref: '#/components/schemas/Duration'}
       responses:
         '200':
           description: The state now, and totals since the start.
@@ -910,7 +915,41 @@ components:
         now: {$ref: '#/components/schemas/Time'}
         simulated: {type: boolean, description: Set by serve --demo.}
         redis_reachable: {type: boolean}
-        trouble: {type: string, description: What keeps the flusher from its work now.}
+        trouble: {type: string, description: 'What keeps the flusher from its work now, or else why Redis cannot be read.'}
+        redis_trouble: {type: string, description: 'Why Redis cannot be read or takes no marks, also if this process has none to deliver.'}
+        shortfalls:
+          description: >-
+            All that may be making figures low: first what has no at, then the newest. Absent if there is nothing.
+            While usage is absent, those of the namespace may be missing.
+          type: array
+          items:
+            type: object
+            required: [code, message]
+            properties:
+              code:
+                type: string
+                description: |
+                  Later releases may add codes. These are about the whole namespace:
+                  - `data_lost`, `evicted`: Redis lost data or evicted keys, at or before at.
+                  - `refused`: marks for the time between from and at were refused at a limit, by any process.
+                  - `erased`, `dropped`: count users were erased, or events dropped, in the last 7 days.
+                  - `removed`: there are more erases or drops than have been counted.
+                  - `dropping`: event is being dropped.
+                  - `writes_refused`: Redis answers queries, but takes no marks.
+                  - `replica`: Redis is a writable replica.
+
+                  These are about this process:
+                  - `not_taken`: it has refused count marks since it started, for one reason.
+                  - `pending`: count marks are overdue in its memory.
+                  - `spooled`, `spool_damaged`: marks wait in its spool, or count files of that were set aside.
+                  - `connections`: its connections do not reach Redis.
+                  - `bridge_unmatched`: no key matches those of the bridge.
+                  - `statsd_dropped`, `statsd_refused`: count datagrams were dropped, or lines refused, since it started.
+              from: {type: string, format: date-time, description: When it began.}
+              at: {type: string, format: date-time, description: 'When it last happened. Absent if it still goes on, or has no known time.'}
+              count: {$ref: '#/components/schemas/Number'}
+              event: {type: string}
+              message: {type: string, description: What it affects.}
         pending_marks: {$ref: '#/components/schemas/Number'}
         pending_bytes: {$ref: '#/components/schemas/Number'}
         oldest_pending_seconds: {type: number}

@@ -203,7 +203,8 @@ func (p Params) hasLightWindow() bool {
 	return err == nil && length <= lightWindow
 }
 
-func (p Params) maxAge() (time.Duration, error) {
+// MaxAge returns max_age, or 0 without it.
+func (p Params) MaxAge() (time.Duration, error) {
 	text := p.Get("max_age")
 	if text == "" {
 		return 0, nil

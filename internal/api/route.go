@@ -164,7 +164,7 @@ func NewRequest(agg *aggregator.Aggregator, params Params) (Request, error) {
 	if err != nil {
 		return Request{}, err
 	}
-	maxAge, err := params.maxAge()
+	maxAge, err := params.MaxAge()
 	if err != nil {
 		return Request{}, err
 	}

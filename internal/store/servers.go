@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/rollcall/rollcall/internal/bitpage"
 	"github.com/rollcall/rollcall/internal/fault"
 	"github.com/rollcall/rollcall/internal/redisrun"
 )
@@ -219,4 +220,22 @@ func (s *Store) IsFragile() bool {
 	s.servers.mu.Lock()
 	defer s.servers.mu.Unlock()
 	return s.servers.said.Fragile
+}
+
+// CheckWrites returns why the servers would refuse marks now, as when they are full, or nil. Reads may work meanwhile.
+// It writes nothing: it sets a key that never exists, on the condition that it does.
+func (s *Store) CheckWrites(ctx context.Context) error {
+	lanes := bitpage.Lane(0).Set()
+	if s.Redis.Sharded() {
+		lanes = bitpage.AllLanes
+	}
+	var calls []redisrun.Call
+	for lane := range lanes.All() {
+		calls = append(calls, redisrun.Plain("set", s.Keys.Scratch(lane, "never"), "", "xx"))
+	}
+	err := s.Redis.RunAll(ctx, calls)
+	if redisrun.CauseOf(err) == redisrun.Denied { // a user who may only read says nothing about the others
+		return nil
+	}
+	return err
 }

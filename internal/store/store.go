@@ -91,6 +91,7 @@ type Store struct {
 	heads         headWatch
 	refusals      refusalLog
 	backlogs      backlogs
+	removals      atomic.Pointer[removalTally]
 	rebuilds      rebuilds
 }
 

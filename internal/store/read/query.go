@@ -211,6 +211,11 @@ func (q *Query) Warnings(ctx context.Context) store.Warnings {
 	return q.store.WarningsOf(ctx, q.found, q.lostAt)
 }
 
+// RecentRemovals returns the erases and drops of the last days, up to the latest that the query's meta announces.
+func (q *Query) RecentRemovals(ctx context.Context) store.Removals {
+	return q.store.RecentRemovals(ctx, &q.found)
+}
+
 // checkEpoch notices, once for each lane, whether Redis has lost it.
 func (q *Query) checkEpoch(ctx context.Context, lane bitpage.Lane, epoch string) {
 	if q.checkedLanes&lane.Set() != 0 {
