@@ -2,11 +2,22 @@
 
 /** @import { Replies } from "./replies.js" */
 import { filtersFor } from "./filters.js";
+import { untilAnswered } from "./repeat.js";
+import { asksForPassword } from "./signin.js";
 import { storedToken } from "./token.js";
+
+/** The server sends something at least every 15 seconds. */
+const mostSilenceMs = 20_000;
 
 /** The server, or the app around it, does not let this browser in. */
 export class AccessError extends Error {
 	name = "AccessError";
+
+	/** @param {boolean} hadSignInBox Whether the browser asked for a password, and got none. */
+	constructor(hadSignInBox) {
+		super("Your sign-in has expired. Reload the page to sign in again.");
+		this.hadSignInBox = hadSignInBox;
+	}
 }
 
 /** The server has refused a question. */
@@ -27,31 +38,57 @@ export class Refusal extends Error {
  * @param {object} [body] Of a query that takes one. It goes into the URL, since an app's CSRF check would refuse a POST.
  * @returns {Promise<Replies[Route]>}
  */
-export async function ask(route, params, signal, body) {
-	const response = await accepted(await send(route, body ? { ...params, body: JSON.stringify(body) } : params, signal));
-	return response.json().catch(() => {
-		throw new Error("The reply was cut short or did not come from rollcall. Reload the page.");
-	});
+export function ask(route, params, signal, body) {
+	const query = body ? { ...params, body: JSON.stringify(body) } : params;
+	return request(route, query, signal, async (response) =>
+		(await accepted(response)).json().catch(() => {
+			throw new Error("The reply was cut short or did not come from rollcall. Reload the page.");
+		}),
+	);
 }
 
 /**
- * Yields a stream's server-sent events until it ends. EventSource cannot send a token.
+ * Yields a stream's server-sent events until it ends, and throws if it falls silent. EventSource cannot send a token.
  * @param {string} route
  * @param {Record<string, string>} params
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<{name: string, data: string}>}
  */
 export async function* listen(route, params, signal) {
-	const { body } = await accepted(await send(route, params, signal));
-	const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-	let rest = "";
-	for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
-		const frames = (rest + read.value).split("\n\n");
-		rest = frames.pop() ?? "";
-		for (const frame of frames) {
-			const [, name, data] = /^event: (\w+)\ndata: (.*)$/s.exec(frame) ?? [];
-			if (name && data) yield { name, data };
+	const { body } = await request(route, params, signal, accepted);
+	if (!body) return;
+	let unfinished = "";
+	let name = "";
+	for await (const text of textOf(body, signal)) {
+		// Only the new text is searched, since one line can take many megabytes.
+		const [first, ...others] = text.split("\n");
+		const lines = [unfinished + first, ...others];
+		unfinished = lines.pop() ?? "";
+		for (const line of lines) {
+			if (line.startsWith("event: ")) name = line.slice("event: ".length);
+			if (line.startsWith("data: ")) yield { name, data: line.slice("data: ".length) };
 		}
+	}
+}
+
+/**
+ * @param {ReadableStream<BufferSource>} body
+ * @param {AbortSignal} signal
+ */
+async function* textOf(body, signal) {
+	const silence = new AbortController();
+	const reading = AbortSignal.any([signal, silence.signal]);
+	const reader = body.pipeThrough(new TextDecoderStream(), { signal: reading }).getReader();
+	while (true) {
+		const timer = setTimeout(() => silence.abort(), mostSilenceMs);
+		const { done, value } = await reader
+			.read()
+			.catch((cause) => {
+				throw new Error(silence.signal.aborted ? "The stream has fallen silent." : "The stream broke off.", { cause });
+			})
+			.finally(() => clearTimeout(timer));
+		if (done) return;
+		yield value;
 	}
 }
 
@@ -60,9 +97,24 @@ export async function* listen(route, params, signal) {
  * probe answers everybody and carries the challenge; an app's own check refuses the probe too.
  * @param {AbortSignal} signal
  */
-export async function needsToken(signal) {
-	const response = await send("healthz", {}, signal);
-	return response.ok && response.headers.has("WWW-Authenticate");
+export function needsToken(signal) {
+	return request("healthz", {}, signal, async ({ ok, headers }) => ok && headers.has("WWW-Authenticate"));
+}
+
+/**
+ * Sends a request, and sends it again for as long as no reply has been read.
+ * @template T
+ * @param {string} route
+ * @param {Record<string, string>} params
+ * @param {AbortSignal} signal
+ * @param {(response: Response) => Promise<T>} read
+ */
+function request(route, params, signal, read) {
+	// The page's own address may hold a user and a password, which fetch refuses.
+	const url = new URL(route, location.origin + location.pathname);
+	url.search = new URLSearchParams({ ...params, ...filtersFor(route) }).toString();
+	const isBusy = (/** @type {unknown} */ error) => error instanceof Refusal && error.code === "busy";
+	return untilAnswered(route, signal, (attempt) => send(url, attempt).then(read), isBusy);
 }
 
 /** @param {Response} response */
@@ -71,20 +123,16 @@ async function accepted(response) {
 	const refusal = (await response.json().catch(() => undefined))?.error;
 	const isOurs = typeof refusal?.code === "string" && typeof refusal.message === "string";
 	if (response.status === 401 || response.type === "opaqueredirect" || (response.status === 403 && !isOurs)) {
-		throw new AccessError("Your sign-in has expired. Reload the page to sign in again.");
+		throw new AccessError(asksForPassword(response));
 	}
 	throw isOurs ? new Refusal(refusal) : new Error(`The server answered with status ${response.status}.`);
 }
 
 /**
- * @param {string} route
- * @param {Record<string, string>} params
+ * @param {URL} url
  * @param {AbortSignal} signal
  */
-async function send(route, params, signal) {
-	// The page's own address may hold a user and a password, which fetch refuses.
-	const url = new URL(route, location.origin + location.pathname);
-	url.search = new URLSearchParams({ ...params, ...filtersFor(route) }).toString();
+async function send(url, signal) {
 	const token = storedToken();
 	try {
 		return await fetch(url, {

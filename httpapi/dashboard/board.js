@@ -10,7 +10,10 @@ import { poll } from "./poll.js";
 
 const retryMs = 2000;
 
-/** A slow round is repeated less often: it rests at least this many times as long as it ran. */
+/** The figures are dimmed once a round has run this long, or for half of the view's pause if that is longer. */
+const overdueMs = 3000;
+
+/** Slow rounds are repeated less often: they rest at least this many times as long as they ran. */
 const restFactor = 3;
 
 /**
@@ -33,6 +36,9 @@ let following = new AbortController();
 /** @type {View | undefined} */
 let shown;
 
+/** How long the shown view's last whole round took. */
+let lastRoundMs = 0;
+
 const alarm = new EventTarget();
 
 /** Starts the next round at once, since the figures are known to have changed. */
@@ -52,6 +58,7 @@ export function clearBoard() {
 	suspendBoard();
 	for (const card of shown?.cards ?? []) card.showLoading();
 	shown = undefined;
+	lastRoundMs = 0;
 	document.body.classList.remove("stale");
 	showTrouble("view", "");
 	showWarnings([]);
@@ -95,6 +102,13 @@ async function runRound(view, currentScope, signal) {
 		if ("warnings" in reply) warnings.push(...(reply.warnings ?? []));
 		return reply;
 	};
+	const patienceMs = Math.max(overdueMs, view.everyMs / 2);
+	const hadAnswers = view.cards.every((card) => card.hasAnswer);
+	const overdue = setTimeout(() => {
+		if (signal.aborted) return;
+		document.body.classList.add("stale");
+		if (hadAnswers) showTrouble("view", "An answer is overdue, so these figures may be out of date.");
+	}, patienceMs);
 	try {
 		const draws = [];
 		for await (const [card, draw] of view.round(currentScope(), askInRound)) {
@@ -106,18 +120,26 @@ async function runRound(view, currentScope, signal) {
 		}
 		signal.throwIfAborted();
 		for (const draw of draws) draw();
-		showTrouble("view", "");
 		showWarnings(warnings);
-		return Math.max(view.everyMs, restFactor * (performance.now() - began));
+		const tookMs = performance.now() - began;
+		const usualMs = Math.min(tookMs, lastRoundMs);
+		lastRoundMs = tookMs;
+		// A round that was held up has old answers from before the wait. They stay dimmed for one more.
+		const wasHeldUp = tookMs > patienceMs + restFactor * usualMs;
+		if (!wasHeldUp || !hadAnswers) showTrouble("view", "");
+		if (wasHeldUp) return 0;
+		document.body.classList.remove("stale");
+		return Math.max(view.everyMs, restFactor * usualMs);
 	} catch (error) {
 		if (!signal.aborted) {
 			for (const card of view.cards) card.showFailure();
 			showTrouble("view", messageOf(error));
 			showWarnings([]);
 			showElsewhere(undefined);
+			document.body.classList.remove("stale");
 		}
 		return retryMs;
 	} finally {
-		if (!signal.aborted) document.body.classList.remove("stale");
+		clearTimeout(overdue);
 	}
 }

@@ -4,9 +4,11 @@
 /** @import { Status } from "./replies.js" */
 import { aim, choiceAmong, chosenEvent, followAddress, startAddress } from "./address.js";
 import { AccessError, ask, needsToken } from "./api.js";
+import { showTrouble } from "./banner.js";
 import { clearBoard, showView, suspendBoard } from "./board.js";
 import { forgetDays } from "./days.js";
 import { find } from "./dom.js";
+import { forgetFeed } from "./feed.js";
 import { startFilterBar } from "./filterbar.js";
 import { showHealth, showLateness } from "./health.js";
 import { nowView } from "./now.js";
@@ -14,6 +16,7 @@ import { showPeople } from "./people.js";
 import { startChoicePicker } from "./picker.js";
 import { poll } from "./poll.js";
 import { scopeOf } from "./scope.js";
+import { isGuardedByPassword, mayBeSigningIn, suspectSignIn } from "./signin.js";
 import { startTheme } from "./theme.js";
 import { forgetToken, hideTokenPrompt, onTokenEntered, promptForToken, storedToken } from "./token.js";
 import { trendsView } from "./trends.js";
@@ -23,6 +26,8 @@ const statusEveryMs = 1000;
 /** The server answers for its status within half a second, whatever Redis does. */
 const lateAfterMs = 1800;
 const patienceMs = 10_000;
+/** Each request would raise the sign-in box that the user has just dismissed. */
+const restAfterDismissalMs = 30_000;
 
 const board = find("#board", HTMLElement);
 const forgetButton = find("#forget-token", HTMLButtonElement);
@@ -63,13 +68,50 @@ function conditionOf(known) {
 	return JSON.stringify([known.redis_reachable, known.keep, known.now.slice(0, 10)]);
 }
 
+/**
+ * Runs a request that the server answers at once. The page says so if it is late, and in the end gives it up,
+ * unless it may be waiting for the user's password.
+ * @template T
+ * @param {AbortSignal} signal
+ * @param {(signal: AbortSignal) => Promise<T>} request
+ */
+async function promptly(signal, request) {
+	const waiting = new AbortController();
+	const limited = AbortSignal.any([signal, waiting.signal]);
+	const giveUp = setTimeout(() => waiting.abort(), patienceMs);
+	const lateness = setTimeout(async () => {
+		if (limited.aborted) return;
+		showBoard(true);
+		showLateness();
+		const isGuarded = await isGuardedByPassword(limited);
+		if (!isGuarded || limited.aborted) return;
+		clearTimeout(giveUp);
+		suspectSignIn(true);
+		showTrouble("server", "These figures may be out of date. If the browser asks for your password, sign in again.");
+	}, lateAfterMs);
+	try {
+		return await request(limited);
+	} finally {
+		clearTimeout(lateness);
+		clearTimeout(giveUp);
+		waiting.abort();
+		suspectSignIn(false);
+		if (document.hidden) pause();
+	}
+}
+
+/**
+ * If the probe fails, so will the status, which says why.
+ * @param {AbortSignal} signal
+ */
+const isLocked = (signal) => promptly(signal, needsToken).catch(() => false);
+
 /** @param {AbortSignal} signal */
 async function refreshStatus(signal) {
-	const limited = AbortSignal.any([signal, AbortSignal.timeout(patienceMs)]);
-	const lateness = setTimeout(() => signal.aborted || showLateness(), lateAfterMs);
-	const latest = await ask("v1/status", {}, limited).catch((/** @type {Error} */ error) => error);
-	clearTimeout(lateness);
-	if (latest instanceof AccessError && (await needsToken(limited).catch(() => false))) lock();
+	const asked = promptly(signal, (limited) => ask("v1/status", {}, limited));
+	const latest = await asked.catch((/** @type {Error} */ error) => error);
+	const wasDismissed = latest instanceof AccessError && latest.hadSignInBox;
+	if (latest instanceof AccessError && !wasDismissed && (await isLocked(signal))) lock();
 	if (!signal.aborted) {
 		if (conditionOf(latest) !== conditionOf(status)) {
 			forgetDays();
@@ -79,7 +121,7 @@ async function refreshStatus(signal) {
 		showHealth(status);
 		showAddress();
 	}
-	return statusEveryMs;
+	return wasDismissed ? restAfterDismissalMs : statusEveryMs;
 }
 
 function pause() {
@@ -91,8 +133,7 @@ async function resume() {
 	pause();
 	polling = new AbortController();
 	const { signal } = polling;
-	// If the probe fails, so will the status, which says why.
-	const locked = await needsToken(AbortSignal.any([signal, AbortSignal.timeout(lateAfterMs)])).catch(() => false);
+	const locked = await isLocked(signal);
 	if (signal.aborted) return;
 	if (locked) return lock();
 	hideTokenPrompt();
@@ -103,6 +144,7 @@ async function resume() {
 function lock() {
 	pause();
 	status = undefined;
+	forgetFeed();
 	showHealth(status);
 	showAddress();
 	showBoard(false);
@@ -131,5 +173,10 @@ forgetButton.addEventListener("click", () => {
 	forgetToken();
 	lock();
 });
-document.addEventListener("visibilitychange", () => (document.hidden ? pause() : resume()));
+document.addEventListener("visibilitychange", () => {
+	// The user may be fetching their password from another tab.
+	if (mayBeSigningIn()) return;
+	if (document.hidden) pause();
+	else void resume();
+});
 if (!document.hidden) void resume();
