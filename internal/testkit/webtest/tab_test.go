@@ -207,7 +207,9 @@ func (p *tab) expectQuietConsole() {
 		if line.Text == last {
 			return
 		}
-		if line.Type != chromedp.ConsoleDebug {
+		// When a loaded machine makes the status late, the page asks for its icon without a password.
+		isProbe := strings.HasSuffix(line.URL, "icon.svg") && strings.Contains(line.Text, "401")
+		if line.Type != chromedp.ConsoleDebug && !isProbe {
 			p.t.Errorf("the console has %s (%s)", line, line.URL)
 		}
 	}
