@@ -138,6 +138,7 @@ func (r *Reading) warnOfOutsideData(coverage *Coverage) {
 	cal := &r.attempt.Calendar
 	now := r.attempt.Now.Unix()
 	date := func(instant int64) string { return cal.Time(instant).Format(time.DateOnly) }
+	began := steps.Span.Start
 	for i, selector := range r.selectors {
 		days, found := r.daysOf(selector)
 		if !found {
@@ -147,6 +148,12 @@ func (r *Reading) warnOfOutsideData(coverage *Coverage) {
 		end := cal.EndOf(days.Last)
 		// A default window that starts before the first mark only shows that the app is young.
 		startsEarly := steps.isStated && steps.Span.Start <= first-wellBefore
+		if i == 0 {
+			began = max(began, first)
+		} else if cal.StartOfStep(steps.Unit, first) > began {
+			// This is a retention table's return event. The cohorts before it would seem to have nobody who returned.
+			startsEarly = true
+		}
 		endsLate := min(steps.Span.End, now) >= end+wellAfter
 		if !startsEarly && !endsLate {
 			continue
