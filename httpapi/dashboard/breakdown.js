@@ -28,10 +28,11 @@ followAddress(() => {
 
 /**
  * @param {Question} question
+ * @param {string[]} events The pattern's. A count leaves out those without users.
  * @param {Ask} ask
  * @returns {Promise<Answer>}
  */
-export async function breakdownAnswer(question, ask) {
+export async function breakdownAnswer(question, events, ask) {
 	const { params, range, data, step } = question;
 	const { event } = params;
 	if (!event.endsWith("*")) return [breakdown, () => breakdown.showEmpty("")];
@@ -41,7 +42,9 @@ export async function breakdownAnswer(question, ask) {
 		// The same whole steps, asked for second, so that no step has more users than all of them.
 		const window = { from: later(data.first, dateOf(from)), to: dateOf(to) };
 		const { counts } = await ask("v1/counts", { events: event, ...window });
-		return [breakdown, () => draw(points, counts, window, question)];
+		const totals = new Map(events.map((name) => [name, 0]));
+		for (const [name, users] of Object.entries(counts)) totals.set(name, users);
+		return [breakdown, () => draw(points, totals, window, question)];
 	} catch (error) {
 		if (!(error instanceof Refusal) || error.code !== "limit_exceeded") throw error;
 		const cure = step.name === "month" ? "fewer dates" : "a longer step, fewer dates";
@@ -52,13 +55,13 @@ export async function breakdownAnswer(question, ask) {
 
 /**
  * @param {Point[]} points
- * @param {Record<string, number>} totals Each event's users in the window.
+ * @param {Map<string, number>} totals Each event's users in the window.
  * @param {{from: string, to: string}} window
  * @param {Question} question
  */
 function draw(points, totals, window, { params, data, step }) {
 	const dates = dateRange(window.from, addDays(window.to, -1));
-	const ranked = Object.entries(totals).sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1));
+	const ranked = [...totals].sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1));
 	const largest = ranked.slice(0, colors.length).flatMap(([event, users]) => (users > 0 ? [event] : []));
 	const latest = points.at(-1);
 	if (!latest || largest.length === 0) return breakdown.showEmpty(`Nobody during ${dates}.`);
@@ -69,7 +72,7 @@ function draw(points, totals, window, { params, data, step }) {
 	breakdown.showCaption(`users by ${step.name}${which}`);
 	breakdown.write(
 		".note",
-		`Users counts each user of an event once over ${dates}. Somebody who is in several events counts in each.`,
+		`Distinct users are those of ${dates}. The last column is the latest ${step.name}. Somebody who is in several events counts in each.`,
 	);
 	breakdown.showContent();
 	chart.show(
@@ -82,13 +85,13 @@ function draw(points, totals, window, { params, data, step }) {
 	);
 	table.show({
 		question: JSON.stringify([params.event, step.name, window]),
-		headings: ["Users", `Best ${step.name}`, step.label(latest.from) + (latest.partial ? " (partial)" : "")],
+		headings: ["Distinct users", `Best ${step.name}`, step.tick(latest.from) + (latest.partial ? " (partial)" : "")],
 		events: ranked.map(([event]) => event),
 		colors: new Map(largest.map((event, i) => [event, colors[i] ?? ""])),
 		figuresOf(event) {
 			const best = points.reduce((most, point) => (countIn(point, event) >= countIn(most, event) ? point : most));
 			return [
-				{ count: totals[event] ?? 0, when: dates, users: usersOf(event, window) },
+				{ count: totals.get(event) ?? 0, when: dates, users: usersOf(event, window) },
 				...[best, latest].map((point) => ({
 					count: countIn(point, event),
 					when: step.label(point.from),

@@ -18,8 +18,8 @@ export function forgetDays() {
 /**
  * @param {string} event An event or a pattern.
  * @param {Ask} ask
- * @returns {Promise<{own: Days | undefined, any: Days & {event: string} | undefined}>}
- *   Without days of its own, any has those of all events together.
+ * @returns {Promise<{own: Days | undefined, any: Days & {event: string} | undefined, events: string[]}>}
+ *   Without days of its own, any has those of all events together. The events are those selected that have marks.
  */
 export async function daysOf(event, ask) {
 	if (!known || performance.now() > known.until) {
@@ -27,10 +27,11 @@ export async function daysOf(event, ask) {
 		known = { days, until: performance.now() + keptMsPerEvent * events.length };
 	}
 	const entries = Object.entries(known.days);
-	const own = joined(entries.filter(([name]) => selects(event, name)));
+	const selected = entries.filter(([name]) => selects(event, name));
+	const own = joined(selected);
 	const all = own ?? joined(entries);
 	const only = entries.length === 1 ? entries[0]?.[0] : undefined;
-	return { own, any: all && { ...all, event: own ? event : (only ?? "*") } };
+	return { own, any: all && { ...all, event: own ? event : (only ?? "*") }, events: selected.map(([name]) => name) };
 }
 
 /** @param {[string, Days][]} entries */

@@ -90,7 +90,7 @@ export function trendsView() {
  */
 async function* round(scope, ask) {
 	const { event } = scope;
-	const { own: data, any } = await daysOf(event, ask);
+	const { own: data, any, events } = await daysOf(event, ask);
 	const asked = chosenRange(scope.today, data);
 	const range = { first: later(asked.first, data?.first ?? ""), last: earlier(asked.last, scope.today) };
 	const step = chosenStep(range);
@@ -114,7 +114,7 @@ async function* round(scope, ask) {
 	const visits = await ask("v1/frequency", { ...question.params, step: step.name });
 	yield [frequency, () => drawFrequency(visits, question)];
 	yield await retentionAnswer(question, scope, ask);
-	yield await breakdownAnswer(question, ask);
+	yield await breakdownAnswer(question, events, ask);
 	yield [undefined, () => showElsewhere(range.last >= addDays(data.last, wellAfterDays) ? any : undefined)];
 }
 

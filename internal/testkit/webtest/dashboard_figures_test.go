@@ -162,14 +162,18 @@ func checkLifecycleAndFrequency(page *tab, s site, query string) {
 }
 
 func checkRetention(page *tab, s site, from, to string) {
+	// The mean leaves out the week that the log ends in, whether or not the dates do.
+	const mean = "The mean is over Feb 25 – Sep 1, 2013. It weighs cohorts by size.*"
+	page.awaitText("#retention .mean", mean)
+	page.run(fmt.Sprintf(`location.hash += "&from=%s&to=2013-09-01"`, from))
 	for _, c := range []struct{ click, cohort, returns string }{
 		{"[name=step][value=week]", "active", "on"}, {"[name=cohort][value=new]", "new", "on"}, {"[name=returns][value=on_or_after]", "new", "on_or_after"},
 	} {
 		page.click(c.click)
 		table := s.command("retention", "--event", "rated", "--from", from, "--to", to, "--step", "week", "--cohort", c.cohort, "--returns", c.returns)
-		_, mean, _ := strings.Cut(table, "\nmean")
-		page.awaitCells(".heatmap tfoot td", anys(strings.Fields(mean))...)
-		page.awaitText("#retention .mean", "The mean is over Feb 25 – Sep 1, 2013. It weighs cohorts by size.*")
+		_, shares, _ := strings.Cut(table, "\nmean")
+		page.awaitCells(".heatmap tfoot td", anys(strings.Fields(shares))...)
+		page.awaitText("#retention .mean", mean)
 
 		var cells []string
 		cohorts := get[aggregator.Retention](s, fmt.Sprintf("v1/retention?event=rated&from=%s&to=%s&step=week&cohort=%s&returns=%s", from, to, c.cohort, c.returns)).Cohorts

@@ -96,7 +96,7 @@ func TestDashboardShowsHistory(t *testing.T) {
 	page.click("[name=returns][value=on_or_after]")
 	page.submit("#return-event", "buy")
 	page.click("#theme")
-	const chosen = `2 50% 50% 50% 0% 0%\* 1 0% 0% 0% 0%\* .*`
+	const chosen = `2 50%\* 50%\* 50% n/a n/a 1 n/a 0% n/a n/a .*`
 	page.awaitText(lastRows, chosen)
 	page.click(".heatmap tbody tr:nth-last-child(5) .rate button")
 	page.awaitCells("#people .id", 2)
@@ -116,7 +116,8 @@ func TestAWeekThatALogEndsInIsLeftOutAndItsListsFollowTheReturnEvent(t *testing.
 	s.mark(`[{"event":"visit","ids":[1,2],"at":"2024-01-01T12:00:00Z"}, {"event":"buy","ids":[1,2],"at":"2024-01-04T12:00:00Z"},
 		{"event":"visit","ids":[1],"at":"2024-01-09T12:00:00Z"}, {"event":"buy","ids":[3],"at":"2024-01-16T12:00:00Z"}]`)
 	page := openTab(t, s.url+"#view=trends&event=buy&range=data&step=week&return_event=visit")
-	page.awaitText(".heatmap tfoot, #retention .mean", "Mean 100% 50% The mean is over Jan 1 – Jan 14, 2024. .* The marks end on Jan 16, 2024, so weeks .*")
+	page.awaitText(".heatmap tfoot, #retention .mean", "Mean 100% The mean is over Jan 1 – Jan 7, 2024. .* from Jan 1, 2024 to Jan 9, 2024, so weeks .*")
+	page.awaitText("#lifecycle .note", ".* The marks end on Jan 16, 2024, so weeks .*")
 	page.awaitText("#actives .note", "The marks begin on Jan 4, 2024, so MAU covers fewer days until Feb 2, 2024.")
 	page.click(".heatmap .rate button")
 	page.closeList(2)
