@@ -115,7 +115,8 @@ async function follow(currentScope, bid, signal) {
 		stream.abort();
 		if (hasCaughtUp && !isInTrouble) currentAt = Date.now();
 	}
-	if (!signal.aborted && !bid.isHighest && !isInTrouble) card.showCaption(`every ${snapshotRestMs() / 1000} s`);
+	if (!signal.aborted && !bid.isHighest && !isInTrouble)
+		card.showCaption(`every\u00a0${snapshotRestMs() / 1000}\u00a0s`);
 }
 
 function showLines() {

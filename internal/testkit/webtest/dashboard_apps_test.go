@@ -99,14 +99,11 @@ func watchSignInBox(page *tab) signInBox {
 	return box
 }
 
-// enter fails for a request that the page has aborted, which would have closed the box.
-func (b signInBox) enter(password string) {
+// answer fails for a request that the page has aborted, which would have closed the box.
+func (b signInBox) answer(answer *fetch.AuthChallengeResponse) {
 	b.page.t.Helper()
 	if len(b.waiting) == 0 {
 		b.page.t.Fatal("the browser has not asked for a password")
-	}
-	answer := &fetch.AuthChallengeResponse{
-		Response: fetch.AuthChallengeResponseResponseProvideCredentials, Username: "admin", Password: password,
 	}
 	for len(b.waiting) > 0 {
 		params := fetch.ContinueWithAuthParams{RequestID: <-b.waiting, AuthChallengeResponse: answer}
@@ -137,10 +134,29 @@ func TestAChangedPasswordIsAskedForInABoxThatStaysOpen(t *testing.T) {
 	page.setHidden(false)
 	page.awaitText("#outage", asksToSignIn)
 
-	box.enter("new")
+	box.answer(&fetch.AuthChallengeResponse{
+		Response: fetch.AuthChallengeResponseResponseProvideCredentials, Username: "admin", Password: "new",
+	})
 	page.awaitOnline(a.direct, 2)
 	page.awaitText(feedLines, "joined 2")
 	page.await(isLive, "true")
+
+	// A box that is dismissed does not come straight back. The timer outlasts the pause between two statuses.
+	check.Store(new(gin.BasicAuth(gin.Accounts{"admin": "newer"})))
+	page.awaitText("#outage", asksToSignIn)
+	redistest.Eventually(t, pagePatience, func() error {
+		for len(box.waiting) > 0 {
+			// The page may have given up a round's request by now.
+			_, _ = chromedp.Call(page.ctx, fetch.ContinueWithAuth, fetch.ContinueWithAuthParams{
+				RequestID:             <-box.waiting,
+				AuthChallengeResponse: &fetch.AuthChallengeResponse{Response: fetch.AuthChallengeResponseResponseCancelAuth},
+			})
+		}
+		return page.check(`document.querySelector("#outage").innerText`, "Your sign-in has expired.*")
+	})
+	page.run(`{ const real = fetch; window.asked = 0; window.waited = false; window.fetch = (...args) => (asked++, real(...args));
+		setTimeout(() => { window.waited = true }, 1500) }`)
+	page.await("[window.waited, asked]", "true,0")
 }
 
 func TestTheDashboardGoesOnThroughASentinelFailover(t *testing.T) {
