@@ -1,20 +1,27 @@
 // Shows the server's status: the Health view, the banner and the masthead's labels.
 
+/** @import { Fact } from "./facts.js" */
 /** @import { Notice, StatsD, Status } from "./replies.js" */
 import { AccessError } from "./api.js";
+import { backlogCard, hasGroupFarBehind, showBacklog } from "./backlog.js";
 import { showTrouble } from "./banner.js";
 import { Card } from "./card.js";
-import { element, find, setText } from "./dom.js";
+import { find, setText } from "./dom.js";
+import { drawFacts, nearlyFull } from "./facts.js";
 import { ago, bytes, percent, plural, whole } from "./format.js";
-import { clockMinute, clockSecond, fullDate, weekdayDate } from "./time.js";
+import { hasRecentShortfall, shortfallsCard, showShortfalls } from "./shortfalls.js";
+import { clockMinute, clockSecond, weekdayDate } from "./time.js";
 
-/** @typedef {{name: string, value: string, note: string, tone?: "good" | "warn" | "bad", share?: number}} Fact */
-
-/** As in the alert rules of docs/monitoring.md. */
-const nearlyFull = 0.8;
+/** @type {Record<Status["store"], Omit<Fact, "name">>} */
+const stores = {
+	redis: { value: "Redis", note: "" },
+	folder: { value: "Data folder", note: "" },
+	ephemeral: { value: "Ephemeral", note: "Nothing is left after exit" },
+};
 
 const processCard = new Card("process");
 const namespaceCard = new Card("namespace");
+const cards = [shortfallsCard, processCard, namespaceCard, backlogCard];
 const clock = find("#clock", HTMLElement);
 const flag = find("#to-health .flag", HTMLElement);
 
@@ -25,8 +32,7 @@ let unanswered = 0;
 export function showLateness() {
 	document.body.classList.add("late");
 	showTrouble("server", "The server is not answering, so these figures may be out of date.");
-	processCard.showFailure();
-	namespaceCard.showFailure();
+	for (const card of cards) card.showFailure();
 }
 
 /** @param {Status | Error | undefined} status Undefined while it is not known. */
@@ -35,7 +41,7 @@ export function showHealth(status) {
 	if (status === undefined || status instanceof Error) {
 		setText(clock, "");
 		showTrouble("server", status ? status.message + (status instanceof AccessError ? "" : " Trying again.") : "");
-		for (const card of [processCard, namespaceCard]) status ? card.showFailure() : card.showLoading();
+		for (const card of cards) status ? card.showFailure() : card.showLoading();
 		return;
 	}
 	find("#simulated", HTMLElement).hidden = !status.simulated;
@@ -43,54 +49,31 @@ export function showHealth(status) {
 	const zone = status.zone?.startsWith("Etc/GMT") ? `${status.zone} (${status.utc_offset})` : status.zone;
 	setText(clock, zone ? `${weekdayDate(status.now)} · ${clockMinute(status.now)} ${zone}` : "");
 	// A Redis that hangs counts as reachable until a call to it has timed out.
-	unanswered = status.redis_reachable && !status.usage ? unanswered + 1 : 0;
+	unanswered = status.redis_reachable && !status.redis_trouble && !status.usage ? unanswered + 1 : 0;
 	const isSlow = unanswered > 1;
 	document.body.classList.toggle("late", isSlow);
 	showTrouble(
 		"server",
 		troubleOf(status) || (isSlow ? "Redis is slow to answer, so these figures may be out of date." : ""),
 	);
+	showShortfalls(status);
 	drawFacts(processCard, factsOfProcess(status, isSlow));
 	const facts = factsOfNamespace(status);
 	if (facts.length > 0) drawFacts(namespaceCard, facts);
 	else namespaceCard.showFailure();
-	if (facts.length > 0) flag.hidden = !facts.some(({ tone }) => tone === "warn" || tone === "bad");
-}
+	showBacklog(status);
 
-/**
- * @param {Card} card
- * @param {Fact[]} facts
- */
-function drawFacts(card, facts) {
-	const shown = find("dl", HTMLElement, card.root);
-	const rows = facts.map(({ name, value, note, tone = "", share }) =>
-		element(
-			"div",
-			{},
-			element("dt", {}, name),
-			element("dd", { className: `value ${tone}` }, value),
-			...(share === undefined
-				? []
-				: [element("dd", {}, element("meter", { value: share, high: nearlyFull, ariaLabel: name }))]),
-			element("dd", { className: "note" }, note),
-		),
-	);
-	// Only what has changed is replaced, so that the rest can be selected and copied.
-	rows.forEach((row, i) => {
-		const old = shown.children[i];
-		if (!old) shown.append(row);
-		else if (!old.isEqualNode(row)) old.replaceWith(row);
-	});
-	while (shown.children.length > rows.length) shown.lastElementChild?.remove();
-	card.showContent();
+	const isWrong = !status.usage || Boolean(status.trouble) || facts.some(({ tone }) => tone);
+	// One late answer from Redis leaves the dot as it is.
+	if (unanswered !== 1) flag.hidden = !(isWrong || hasRecentShortfall(status) || hasGroupFarBehind(status));
 }
 
 /** @param {Status} status */
-function troubleOf({ redis_reachable, refusing, trouble }) {
+function troubleOf({ redis_reachable, refusing, trouble, redis_trouble }) {
 	const sentences = [
 		!redis_reachable && "Nothing can be counted, and marks wait, until Redis answers.",
 		refusing && "New marks are being refused.",
-		trouble,
+		trouble ?? redis_trouble,
 	];
 	return sentences.filter(Boolean).join(" ");
 }
@@ -101,14 +84,9 @@ function troubleOf({ redis_reachable, refusing, trouble }) {
  * @returns {Fact[]}
  */
 function factsOfProcess(status, isSlow) {
-	const { pending_marks: pending, last_flush: lastFlush, redis_reachable: reachable } = status;
+	const { pending_marks: pending, last_flush: lastFlush } = status;
 	return [
-		{
-			name: "Redis",
-			value: isSlow ? "Slow" : reachable ? "Reachable" : "Unreachable",
-			note: plural(status.repairs, "repair"),
-			tone: isSlow ? "warn" : reachable ? "good" : "bad",
-		},
+		factOfRedis(status, isSlow),
 		{
 			name: "Pending marks",
 			value: whole(pending),
@@ -126,8 +104,38 @@ function factsOfProcess(status, isSlow) {
 		},
 		refusals("Refused marks", status.refused),
 		refusals("Refused requests", status.refused_requests),
-		...(status.warnings ?? []).map(warning),
+		...factsOfConnections(status),
 		...(status.statsd ? factsOfStatsD(status.statsd) : []),
+		{ name: "Version", value: status.version, note: "" },
+		...(status.warnings ?? []).map(warning),
+	];
+}
+
+/**
+ * @param {Status} status
+ * @param {boolean} isSlow
+ * @returns {Fact}
+ */
+function factOfRedis({ redis_reachable: isReachable, redis_trouble: cause = "", usage, repairs }, isSlow) {
+	const name = "Redis";
+	if (!isReachable) return { name, value: "Unreachable", note: cause, tone: "bad" };
+	if (cause) return { name, value: usage ? "In trouble" : "Unusable", note: cause, tone: "bad" };
+	return {
+		name,
+		value: isSlow ? "Slow" : "Reachable",
+		note: plural(repairs, "repair"),
+		tone: isSlow ? "warn" : "good",
+	};
+}
+
+/**
+ * @param {Status} status
+ * @returns {Fact[]}
+ */
+function factsOfConnections({ connections = 0, connection_trouble: trouble }) {
+	if (connections === 0 && !trouble) return [];
+	return [
+		{ name: "Connections", value: whole(connections), note: trouble ?? "Open now", tone: trouble ? "bad" : undefined },
 	];
 }
 
@@ -180,20 +188,12 @@ function refusals(name, byCode) {
  * @param {Status} status
  * @returns {Fact[]} None unless Redis has answered.
  */
-function factsOfNamespace({ usage, keep, format }) {
+function factsOfNamespace({ usage, keep, format, store }) {
 	if (!usage || !keep) return [];
-	const { evicted_at: evictedAt } = usage;
 	return [
 		limit("Names", usage.names, usage.max_names, "Unused ones are reclaimed automatically. Raise --max-names."),
 		limit("Events", usage.events, usage.max_events, "Run rollcall drop-event, or raise --max-events."),
-		{
-			name: "Evictions",
-			value: evictedAt ? "Keys were evicted" : "None noticed",
-			note: evictedAt
-				? `At or before ${fullDate(evictedAt)}, ${clockMinute(evictedAt)}, so the figures that may be too low have a warning.`
-				: "",
-			tone: evictedAt ? "bad" : undefined,
-		},
+		{ name: "Store", ...stores[store] },
 		{ name: "Storage", value: `Format ${format}`, note: `${bytes(usage.unfolded_bytes)} to fold` },
 		{ name: "Days kept", value: keep.days, note: `Hours ${keep.hours}, minutes ${keep.minutes}` },
 	];

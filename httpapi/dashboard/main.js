@@ -23,6 +23,8 @@ import { trendsView } from "./trends.js";
 import { userView } from "./user.js";
 
 const statusEveryMs = 1000;
+/** Spares Redis most of a status's work. Whether it answers, and what it has lost, is asked each time. */
+const usageMaxAge = "5s";
 /** The server answers for its status within half a second, whatever Redis does. */
 const lateAfterMs = 1800;
 const patienceMs = 10_000;
@@ -108,7 +110,7 @@ const isLocked = (signal) => promptly(signal, needsToken).catch(() => false);
 
 /** @param {AbortSignal} signal */
 async function refreshStatus(signal) {
-	const asked = promptly(signal, (limited) => ask("v1/status", {}, limited));
+	const asked = promptly(signal, (limited) => ask("v1/status", { max_age: usageMaxAge }, limited));
 	const latest = await asked.catch((/** @type {Error} */ error) => error);
 	const wasDismissed = latest instanceof AccessError && latest.hadSignInBox;
 	if (latest instanceof AccessError && !wasDismissed && (await isLocked(signal))) lock();

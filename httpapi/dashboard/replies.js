@@ -14,12 +14,16 @@
  * @typedef {Coverage & {users: number[], partial: boolean}} Frequency
  * @typedef {Omit<Point, "count" | "counts"> & Record<"new" | "returning" | "resurrected" | "dormant", number>} LifecyclePoint
  * @typedef {Coverage & {points: LifecyclePoint[], known_since: string}} Lifecycle
- * @typedef {Record<"names" | "max_names" | "events" | "max_events" | "unfolded_bytes", number> & {evicted_at?: string, connection_holders?: number}} Usage
+ * @typedef {Record<"names" | "max_names" | "events" | "max_events" | "unfolded_bytes", number> & {connection_holders?: number}} Usage
+ * @typedef {Notice & {from?: string, at?: string, count?: number}} Shortfall
+ * @typedef {{name: string, event: string, waiting: number, unacknowledged: number, position?: string}} ArrivalGroup
  * @typedef {Record<"datagrams" | "marks" | "ignored", number> & {refused: Record<string, number>, dropped?: number}} StatsD
  */
 
 /**
  * @typedef {object} Status
+ * @property {string} version
+ * @property {"redis" | "folder" | "ephemeral"} store
  * @property {string} now
  * @property {string} [zone] Absent, like keep and format, until Redis has answered once.
  * @property {string} [utc_offset] The zone's at present, such as UTC-08:00.
@@ -28,6 +32,10 @@
  * @property {boolean} [simulated]
  * @property {boolean} redis_reachable
  * @property {string} [trouble]
+ * @property {string} [redis_trouble]
+ * @property {Shortfall[]} [shortfalls]
+ * @property {number} [connections]
+ * @property {string} [connection_trouble]
  * @property {number} pending_marks
  * @property {number} pending_bytes
  * @property {number} oldest_pending_seconds
@@ -39,6 +47,7 @@
  * @property {Record<string, number>} refused
  * @property {Record<string, number>} refused_requests
  * @property {Usage} [usage]
+ * @property {ArrivalGroup[]} [arrival_groups]
  * @property {StatsD} [statsd]
  * @property {Notice[]} [warnings]
  */
