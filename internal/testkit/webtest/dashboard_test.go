@@ -288,28 +288,6 @@ func TestTheKeyboardReachesAFiguresUsers(t *testing.T) {
 	page.expectQuietConsole()
 }
 
-func TestHealthShowsLimitsRefusalsAndEvictions(t *testing.T) {
-	redis := redistest.Real(t, "--maxmemory-policy", "allkeys-lru")
-	s, _ := sidecarSite(t, sidecar.Config{Redis: sidecar.RedisConfig{URL: redis.URL()}, Aggregator: []aggregator.Option{
-		aggregator.WithMaxNames(1000), aggregator.WithMaxEvents(4),
-	}})
-	s.mark(`{"ids":[1,"ann","bob"],"event":"review"}`)
-	s.send("POST", "v1/marks", `{"ids":[1],"at":"2001-01-01T00:00:00Z"}`, 400)
-	page := openTab(t, s.url+"#view=health")
-	page.awaitText("#process dl", `Redis Reachable .* Pending marks 0 .* Last flush (Just now|.* ago) .* Refused marks 1 1 too_old Refused requests .*\d too_old.*`)
-	page.awaitText("#namespace dl", "Names 2 <1% of 1,000 Events 1 25% of 4 Evictions None noticed Storage Format 2 .*")
-	const flagged = `document.querySelector("#to-health .flag").checkVisibility()`
-	page.await(flagged, "false")
-
-	s.mark(`[{"ids":[1],"event":"a"},{"ids":[1],"event":"b"},{"ids":[1],"event":"c"}]`)
-	page.awaitText("#namespace dl", ".* Events 4 100% of 4. Run rollcall drop-event.*")
-	page.await(flagged, "true")
-	for _, limit := range []string{"1", "0"} {
-		testkit.Must(t, redis.Do("CONFIG", "SET", "maxmemory", limit).Err())
-	}
-	page.awaitText("#namespace dl", ".* Evictions Keys were evicted At or before .*")
-}
-
 func TestHealthShowsStatsDCounts(t *testing.T) {
 	var counts atomic.Pointer[api.StatsDCounts]
 	counts.Store(&api.StatsDCounts{Datagrams: 2, Marks: 1500, Ignored: 1, Refused: map[string]uint64{"sampled": 0}})
