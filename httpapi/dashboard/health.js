@@ -207,7 +207,8 @@ function factsOfNamespace({ usage, keep, format, store }) {
  * @returns {Fact}
  */
 function limit(name, used, most, cure) {
-	const share = used / most;
+	// The limit of names follows Redis's memory limit, which may leave room for none.
+	const share = most > 0 ? used / most : 1;
 	const note = `${percent(share)} of ${whole(most)}${share > nearlyFull ? `. ${cure}` : ""}`;
 	return { name, value: whole(used), note, share, tone: share >= 1 ? "bad" : share > nearlyFull ? "warn" : undefined };
 }
