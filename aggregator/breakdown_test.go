@@ -125,6 +125,38 @@ func TestWarmBreakdownsFollowEveryKindOfChange(t *testing.T) {
 	})
 }
 
+func TestTheCachedSumOfADayFollowsEachOfItsPages(t *testing.T) {
+	t.Parallel()
+	ns := rig.New(t, redistest.Real(t), rig.Config{})
+	writer, asker := ns.Start(), ns.Start()
+	inPage := func(page, user int) string { return fmt.Sprint(page*bitpage.Bits + user) }
+	for _, change := range []func(){
+		func() {
+			for page := range 5 {
+				ns.Mark(writer, "plan:pro", day, inPage(page, 1), inPage(page, 2))
+				ns.Mark(writer, "plan:team", 2*day, inPage(page, 1))
+			}
+			ns.Deliver(writer, "staff", 0, inPage(1, 1))
+		},
+		func() { ns.Deliver(writer, "plan:pro", day, inPage(0, 3)) },
+		func() { ns.Deliver(writer, "plan:basic", day, inPage(4, 3)) },
+		func() { ns.Deliver(writer, "plan:pro", day, inPage(5, 1)) },
+		func() { ns.Deliver(writer, "staff", 0, inPage(3, 1)) },
+		func() { ns.Mark(asker, "plan:pro", day, inPage(2, 3)) }, // which stays pending
+		func() {
+			testkit.Must(t, writer.Forget(ctx, inPage(4, 1)))
+			ns.Model.Erase("", inPage(4, 1))
+		},
+	} {
+		change()
+		// The first answer counts the pages, the second adds them up, and the others have that sum.
+		for range 4 {
+			wantBreakdowns(t, ns, asker, false, "1")
+			wantBreakdowns(t, ns, asker, true, "1")
+		}
+	}
+}
+
 func TestASeriesByEventOfManyBusyEvents(t *testing.T) {
 	t.Parallel()
 	ns := rig.New(t, redistest.Real(t), rig.Config{})

@@ -73,7 +73,9 @@ func (r *Reading) countClosedSteps(ctx context.Context, steps []store.Source) ([
 		return nil, nil
 	}
 	s := closedSteps{reading: r, totals: newEventTotals(r.stored.Events(steps[0].Event), len(steps))}
-	sum := stepSum[*pageCounts]{name: "count by event", count: s.count, add: s.totals.add, bytes: (*pageCounts).bytes}
+	sum := stepSum[*pageCounts]{
+		name: "count by event", count: s.count, add: s.totals.add, addWhole: s.totals.addWhole, bytes: (*pageCounts).bytes,
+	}
 	if err := sum.run(ctx, r, steps); err != nil {
 		return nil, err
 	}

@@ -1,8 +1,10 @@
 package query
 
 import (
+	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -15,15 +17,34 @@ import (
 // It knows events by their index in a list that many pages share, since adding up
 // thousands of counts by name would take ten times as long as the rest of a warm answer.
 type pageCounts struct {
+	// serial tells these counts from all others.
+	serial uint64
 	users  int
 	events []string
 	each   []eventCount
+	// sum is nil but in the first page of a step.
+	sum *sumOfPages
+}
+
+var lastSerial atomic.Uint64
+
+// sumOfPages is the total of the pages' counts that have some serials.
+type sumOfPages struct {
+	serials []uint64
+	total   StepCounts
 }
 
 type eventCount struct{ event, users uint32 }
 
 // bytes leaves out the list of events, which is most often the registry cache's own.
-func (p *pageCounts) bytes() int { return 64 + 8*cap(p.each) }
+func (p *pageCounts) bytes() int {
+	const ownBytes, mapEntryBytes = 80, 64
+	bytes := ownBytes + 8*cap(p.each)
+	if p.sum != nil {
+		bytes += ownBytes + 8*len(p.sum.serials) + mapEntryBytes*len(p.sum.total.Each)
+	}
+	return bytes
+}
 
 // eventTotals adds up the counts of pages, by step and by event.
 type eventTotals struct {
@@ -36,6 +57,8 @@ type eventTotals struct {
 	// users has a total for each step, and each has one for each step and event.
 	users []int
 	each  [][]uint32
+	// sums takes their place for the steps that were added whole.
+	sums []*sumOfPages
 
 	// union and one have the users of a page, and of one event in it, while that is counted.
 	union, one dense
@@ -48,6 +71,7 @@ func newEventTotals(events []string, steps int) *eventTotals {
 		otherLists: map[*string][]uint32{},
 		users:      make([]int, steps),
 		each:       make([][]uint32, steps),
+		sums:       make([]*sumOfPages, steps),
 	}
 }
 
@@ -97,30 +121,66 @@ func (t *eventTotals) add(step int, page *pageCounts) {
 	t.users[step] += page.users
 }
 
-// byStep returns the totals.
+// addWhole adds a step whose pages are all cached, unless they are few. It has the cache keep their
+// sum with the first, since copying a map is far quicker than adding up the pages and filling it.
+func (t *eventTotals) addWhole(step int, cached read.Results[*pageCounts], pages []bitpage.Page) (added bool) {
+	const leastPages = 4 // the sum of fewer would take several times their memory
+	if len(pages) < leastPages {
+		return false
+	}
+	counts := make([]*pageCounts, len(pages))
+	serials := make([]uint64, len(pages))
+	for i, page := range pages {
+		counts[i], _ = cached.Get(page)
+		serials[i] = counts[i].serial
+	}
+	first := *counts[0]
+	if first.sum != nil && slices.Equal(first.sum.serials, serials) {
+		t.sums[step] = first.sum
+		return true
+	}
+	for _, page := range counts {
+		t.add(step, page)
+	}
+	first.sum = &sumOfPages{serials: serials, total: t.totalOf(step)}
+	cached.Put(pages[0], new(first), first.bytes())
+	t.sums[step] = first.sum
+	return true
+}
+
+// byStep returns the totals, whose maps are the caller's own.
 func (t *eventTotals) byStep() []StepCounts {
 	steps := make([]StepCounts, len(t.users), len(t.users)+1) // with room for the running step
-	for step, totals := range t.each {
-		withUsers := 0
-		for _, users := range totals {
-			if users > 0 {
-				withUsers++
-			}
+	for step, sum := range t.sums {
+		if sum == nil {
+			steps[step] = t.totalOf(step)
+		} else {
+			steps[step] = StepCounts{Users: sum.total.Users, Each: maps.Clone(sum.total.Each)}
 		}
-		each := make(map[string]int, withUsers)
-		for i, users := range totals {
-			if users > 0 {
-				each[t.events[i]] = int(users)
-			}
-		}
-		steps[step] = StepCounts{Users: t.users[step], Each: each}
 	}
 	return steps
 }
 
+// totalOf returns what add has been given for a step.
+func (t *eventTotals) totalOf(step int) StepCounts {
+	withUsers := 0
+	for _, users := range t.each[step] {
+		if users > 0 {
+			withUsers++
+		}
+	}
+	each := make(map[string]int, withUsers)
+	for i, users := range t.each[step] {
+		if users > 0 {
+			each[t.events[i]] = int(users)
+		}
+	}
+	return StepCounts{Users: t.users[step], Each: each}
+}
+
 // countPage counts the users of one page of a step who pass a mask. An event may have some in sheets and some outside them.
 func (t *eventTotals) countPage(inSheets read.UsersByEvent, outside map[string]bitpage.Parts, mask *Mask) *pageCounts {
-	page := &pageCounts{}
+	page := &pageCounts{serial: lastSerial.Add(1)}
 	if len(inSheets)+len(outside) == 0 {
 		return page
 	}

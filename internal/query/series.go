@@ -27,8 +27,10 @@ type stepSum[T any] struct {
 	// count reads some pages of some steps, and calls visit for each with the index of its step among those.
 	count func(ctx context.Context, steps []store.Source, pages []bitpage.Page, visit func(page bitpage.Page, step int, count T)) error
 	// add is called once for each step and page.
-	add   func(step int, count T)
-	bytes func(count T) int
+	add func(step int, count T)
+	// addWhole may be nil. It is offered each step whose pages are all cached, and reports whether it has added them.
+	addWhole func(step int, counts read.Results[T], pages []bitpage.Page) bool
+	bytes    func(count T) int
 }
 
 func (s stepSum[T]) run(ctx context.Context, r *Reading, steps []store.Source) (err error) {
@@ -81,6 +83,9 @@ func (s stepSum[T]) addCached(cached []read.Results[T], pages []bitpage.Page) []
 	lacksMore := map[bitpage.Page]bool{}
 	for step, counts := range cached {
 		found, lacking := counts.Split(pages)
+		if s.addWhole != nil && len(lacking) == 0 && s.addWhole(step, counts, found) {
+			continue
+		}
 		for _, page := range found {
 			count, _ := counts.Get(page)
 			s.add(step, count)
