@@ -89,7 +89,7 @@ async function promptly(signal, request) {
 		if (!isGuarded || limited.aborted) return;
 		clearTimeout(giveUp);
 		suspectSignIn(true);
-		showTrouble("server", "These figures may be out of date. If the browser asks for your password, sign in again.");
+		showTrouble("server", "Please sign in again if the browser asks. These figures may be out of date.");
 	}, lateAfterMs);
 	try {
 		return await request(limited);
