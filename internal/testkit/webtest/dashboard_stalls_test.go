@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/gin-gonic/gin"
-
 )
 
 // stalls has the next request to a route send some text, if any, and then nothing for as long as its client waits.
