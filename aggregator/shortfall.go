@@ -9,7 +9,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/rollcall/rollcall/internal/redisrun"
 	"github.com/rollcall/rollcall/internal/store"
 )
 
@@ -83,10 +82,9 @@ func (a *Aggregator) namespaceShortfalls(ctx context.Context) ([]Shortfall, erro
 		return nil, err
 	}
 	found := recordedShortfalls(view.Warnings(ctx))
-	err = a.store.CheckWrites(ctx)
-	if redisrun.CauseOf(err).Answered() {
-		found = append(found, Shortfall{Code: "writes_refused", Message: err.Error()})
-		err = nil
+	refusal, err := a.store.CheckWrites(ctx)
+	if refusal != nil {
+		found = append(found, Shortfall{Code: "writes_refused", Message: refusal.Error()})
 	}
 	return append(found, removalShortfalls(view.RecentRemovals(ctx))...), err
 }

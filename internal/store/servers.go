@@ -222,9 +222,9 @@ func (s *Store) IsFragile() bool {
 	return s.servers.said.Fragile
 }
 
-// CheckWrites returns why the servers would refuse marks now, as when they are full, or nil. Reads may work meanwhile.
+// CheckWrites returns why the servers would refuse marks now, as when they are full, or why they do not answer.
 // It writes nothing: it sets a key that never exists, on the condition that it does.
-func (s *Store) CheckWrites(ctx context.Context) error {
+func (s *Store) CheckWrites(ctx context.Context) (refusal, err error) {
 	lanes := bitpage.Lane(0).Set()
 	if s.Redis.Sharded() {
 		lanes = bitpage.AllLanes
@@ -233,9 +233,12 @@ func (s *Store) CheckWrites(ctx context.Context) error {
 	for lane := range lanes.All() {
 		calls = append(calls, redisrun.Plain("set", s.Keys.Scratch(lane, "never"), "", "xx"))
 	}
-	err := s.Redis.RunAll(ctx, calls)
-	if redisrun.CauseOf(err) == redisrun.Denied { // a user who may only read says nothing about the others
-		return nil
+	err = s.Redis.RunAll(ctx, calls)
+	switch cause := redisrun.CauseOf(err); {
+	case cause == redisrun.Denied: // a user who may only read says nothing about the others
+		return nil, nil
+	case cause.Answered():
+		return err, nil
 	}
-	return err
+	return nil, err
 }
