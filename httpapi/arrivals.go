@@ -64,16 +64,24 @@ func (h handlers) awaitArrivals(c *gin.Context, request arrivalsRequest) ([]aggr
 		if http.NewResponseController(c.Writer).SetWriteDeadline(deadline.Add(limit.reply)) != nil {
 			// Middleware hides the connection, so the reply must come within the server's own deadline.
 			deadline = request.began.Add(limit.work)
-			options.Wait = max(0, min(options.Wait, time.Until(deadline)/2))
+			options.Wait = waitWithin(options.Wait, deadline)
 		}
 		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
+	}
+	if deadline, limited := c.Request.Context().Deadline(); limited { // as under http.TimeoutHandler
+		options.Wait = waitWithin(options.Wait, deadline)
 	}
 	arrivals, err := h.agg.TakeArrivals(ctx, request.group, options)
 	if errors.Is(err, context.Canceled) {
 		return nil, nil
 	}
 	return arrivals, err
+}
+
+// waitWithin shortens a wait, so that there is time for the last look and the reply.
+func waitWithin(wait time.Duration, deadline time.Time) time.Duration {
+	return max(0, min(wait, time.Until(deadline)/2))
 }
 
 func (h handlers) deleteArrivalGroup(c *gin.Context) error {

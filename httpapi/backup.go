@@ -2,11 +2,11 @@ package httpapi
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -35,10 +35,8 @@ func sendBackup(c *gin.Context, write func(context.Context, io.Writer) error) er
 		out.allowUntil(time.Now().Add(writePatience))
 		return err
 	}
-	// The status is sent, so break the connection: even a client that does not look for the
-	// end marker must see a failure. Gin's recovery would swallow http.ErrAbortHandler.
 	_ = c.Error(err)
-	out.allowUntil(time.Unix(0, 0))
+	breakOff(c.Writer) // even a client that does not look for the end marker must see a failure
 	return nil
 }
 
@@ -57,7 +55,11 @@ func (d *download) Write(data []byte) (written int, err error) {
 	}
 	// No deadline may pass between writes, since that would reset an HTTP/2 stream.
 	defer d.allowUntil(time.Time{})
-	for part := range slices.Chunk(data, writeBytes) {
+	for written < len(data) {
+		part := data[written:min(written+writeBytes, len(data))]
+		if bytes.HasPrefix(part, gzipMagic) {
+			part = part[:1]
+		}
 		d.allowUntil(time.Now().Add(writePatience))
 		// The count is not used, since gin-contrib/gzip adds to it what it has held back.
 		if _, err := d.writer.Write(part); err != nil {

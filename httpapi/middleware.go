@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"net/http"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -41,14 +42,21 @@ var errCannotFlush = api.Errorf(api.Internal, "the app's middleware holds back r
 	"as http.TimeoutHandler does, so this stream cannot be sent; leave its route out of that middleware")
 
 // canFlush is false if the writer is known to hold back the reply. Gin's own Flush would not tell.
-func canFlush(writer http.ResponseWriter) bool {
+func canFlush(writer gin.ResponseWriter) bool {
+	inner := http.ResponseWriter(writer)
+	// The writer of http.TimeoutHandler is a Pusher, which Gin hands out even from behind a wrapper.
+	if pusher, isWriter := writer.Pusher().(http.ResponseWriter); isWriter {
+		inner = pusher
+	}
 	for {
-		wrapper, wraps := writer.(interface{ Unwrap() http.ResponseWriter })
-		if !wraps {
-			_, flushes := writer.(http.Flusher)
-			return flushes
+		switch found := inner.(type) {
+		case interface{ Unwrap() http.ResponseWriter }:
+			inner = found.Unwrap()
+		case http.Flusher:
+			return true
+		default:
+			return false
 		}
-		writer = wrapper.Unwrap()
 	}
 }
 
@@ -71,6 +79,30 @@ func beginStream(writer gin.ResponseWriter) {
 	}
 }
 
+// isHeldBack reports whether nothing of a stream that has begun gets through, even with a flush.
+func isHeldBack(writer gin.ResponseWriter) bool {
+	if writer.Written() {
+		return false
+	}
+	flushThrough(writer)
+	return writer.Size() <= 0
+}
+
+// breakOff has a client see that a reply is not whole, although its status is sent.
+// Gin's recovery would swallow http.ErrAbortHandler.
+func breakOff(writer gin.ResponseWriter) {
+	if http.NewResponseController(writer).SetWriteDeadline(time.Unix(0, 0)) == nil {
+		return
+	}
+	// Middleware hides the connection. After an error's status, gin-contrib/gzip leaves out the end that a client checks.
+	writer.WriteHeader(http.StatusInternalServerError)
+	// http.TimeoutHandler has not sent the header yet, so that can still promise more than will come.
+	writer.Header().Set("Content-Length", strconv.Itoa(writer.Size()+1))
+}
+
+// gzipMagic begins no write, since gin-contrib/gzip takes such a one for compressed already, even within a reply.
+var gzipMagic = []byte{0x1f, 0x8b}
+
 // wholeReply gathers a reply for a single write. gin-contrib/gzip with a minimum length loses a short write that a long one follows.
 type wholeReply struct {
 	http.ResponseWriter
@@ -78,3 +110,28 @@ type wholeReply struct {
 }
 
 func (r *wholeReply) Write(data []byte) (int, error) { return r.body.Write(data) }
+
+// replies runs an app's code, and reports whether it has replied. Written alone misses a short reply that compression holds back.
+func replies(c *gin.Context, run func()) bool {
+	watched := &watchedReply{ResponseWriter: c.Writer}
+	c.Writer = watched
+	run()
+	if c.Writer == watched { // or else the app has wrapped it
+		c.Writer = watched.ResponseWriter
+	}
+	return watched.begun || c.Writer.Written()
+}
+
+type watchedReply struct {
+	gin.ResponseWriter
+	begun bool
+}
+
+func (r *watchedReply) Write(data []byte) (int, error) {
+	r.begun = true
+	return r.ResponseWriter.Write(data)
+}
+
+func (r *watchedReply) WriteString(text string) (int, error) { return r.Write([]byte(text)) }
+
+func (r *watchedReply) Unwrap() http.ResponseWriter { return r.ResponseWriter }

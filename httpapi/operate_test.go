@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -208,5 +209,30 @@ func TestABackupThatFailsIsNeverAWholeReply(t *testing.T) {
 				t.Errorf("%d parts and %v: got %.100s", c.parts, c.err, got)
 			}
 		})
+	}
+}
+
+// compressing fails as gin-contrib/gzip does, which passes on as it is any write that begins like gzip.
+type compressing struct{ gin.ResponseWriter }
+
+func (w compressing) Write(data []byte) (int, error) {
+	if strings.HasPrefix(string(data), "\x1f\x8b") {
+		return 0, errors.New("this part would not be compressed")
+	}
+	return w.ResponseWriter.Write(data)
+}
+
+func TestNoPartOfABackupIsTakenForGzip(t *testing.T) {
+	want := strings.Repeat("p", writeBytes) + strings.Repeat("\x1f\x8b", writeBytes)
+	recorder := httptest.NewRecorder()
+	c, _ := gin.CreateTestContext(recorder)
+	c.Request = httptest.NewRequest(http.MethodGet, "/", nil)
+	c.Writer = compressing{c.Writer}
+	err := sendBackup(c, func(_ context.Context, to io.Writer) error {
+		_, err := io.WriteString(to, want)
+		return err
+	})
+	if got := recorder.Body.String(); err != nil || got != want {
+		t.Errorf("got %d bytes, want %d: %v %v", len(got), len(want), err, c.Errors)
 	}
 }

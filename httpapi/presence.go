@@ -72,11 +72,13 @@ func Presence(agg *aggregator.Aggregator, scope func(*gin.Context) (Scope, error
 	p := &presence{handlers: newHandlers(agg), streams: map[string]int{}}
 	return handle(func(c *gin.Context) error {
 		began := time.Now()
-		allowed, err := scope(c)
+		var allowed Scope
+		var err error
+		hasReplied := replies(c, func() { allowed, err = scope(c) })
 		if err != nil {
 			_ = c.Error(err)
 		}
-		if c.IsAborted() || c.Writer.Written() {
+		if c.IsAborted() || hasReplied {
 			return nil
 		}
 		if err != nil || c.Writer.Status() >= 300 { // a status alone is not written yet

@@ -45,7 +45,11 @@ func (h handlers) relay(c *gin.Context, kind streamKind, produce func(ctx contex
 	}
 	stream := openStream(ctx, c.Writer)
 	defer stream.close()
-	if kind.isLive && !c.Writer.Written() {
+	if kind.isLive && isHeldBack(c.Writer) {
+		if c.Writer.Written() { // the flush has sent the status
+			_ = stream.send(troubleFrame(errCannotFlush))
+			return nil
+		}
 		c.Writer.Header().Del("Content-Type")
 		return errCannotFlush
 	}

@@ -37,6 +37,7 @@ type appSetup struct {
 	middleware   []gin.HandlerFunc
 	wrap         func(http.Handler) http.Handler
 	writeTimeout time.Duration
+	http2        bool
 }
 
 func checkedBy(check gin.HandlerFunc) appSetup { return appSetup{middleware: []gin.HandlerFunc{check}} }
@@ -54,17 +55,25 @@ func startApp(t *testing.T, setup appSetup) app {
 		group := engine.Group(cmp.Or(setup.group, "/admin/activity/"))
 		httpapi.Register(group, agg)
 		httpapi.RegisterOperations(group, agg)
+		group.GET("presence", httpapi.Presence(agg, func(*gin.Context) (httpapi.Scope, error) {
+			return httpapi.Scope{User: "ann", Event: "active", Everybody: true}, nil
+		}))
 		server := httptest.NewUnstartedServer(engine)
 		if setup.wrap != nil {
 			server.Config.Handler = setup.wrap(engine)
 		}
 		server.Config.WriteTimeout = setup.writeTimeout
-		server.Start()
+		server.EnableHTTP2 = setup.http2
+		if setup.http2 {
+			server.StartTLS()
+		} else {
+			server.Start()
+		}
 		t.Cleanup(func() {
 			server.CloseClientConnections()
 			server.Close()
 		})
-		return site{t: t, url: server.URL + "/admin/activity/"}
+		return site{t: t, url: server.URL + "/admin/activity/", client: server.Client()}
 	}
 	return app{site: serve(setup), direct: serve(appSetup{}), agg: agg}
 }

@@ -1,6 +1,7 @@
 package webtest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,7 +25,10 @@ type site struct {
 	t          testing.TB
 	url, token string
 	statsd     string // the listener's address, if there is one
+	client     *http.Client
 }
+
+func (s site) httpClient() *http.Client { return cmp.Or(s.client, http.DefaultClient) }
 
 // sidecarSite runs a sidecar until stop is called or the test ends.
 func sidecarSite(t testing.TB, cfg sidecar.Config) (s site, stop func()) {
@@ -92,7 +96,7 @@ func (s site) send(method, path, body string, status int) []byte {
 		s.t.Fatal(err)
 	}
 	request.Header.Set("Authorization", "Bearer "+s.token)
-	response, err := http.DefaultClient.Do(request)
+	response, err := s.httpClient().Do(request)
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -21,13 +21,18 @@ type stream struct {
 
 func openStream(t *testing.T, url string) stream {
 	t.Helper()
+	return openStreamWith(t, http.DefaultClient, url)
+}
+
+func openStreamWith(t *testing.T, client *http.Client, url string) stream {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), pagePatience)
 	t.Cleanup(cancel)
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
