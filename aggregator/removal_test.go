@@ -222,6 +222,9 @@ func TestMarksDuringADropWaitAndThenStartTheEventAnew(t *testing.T) {
 	if warnings := testkit.Get(ns.Reader().In("tenant:*").Count(ctx, allKept))(t).Warnings; len(warnings) != 1 || warnings[0].Code != "dropping" {
 		t.Errorf("an answer about the half-dropped event warns %v", warnings)
 	}
+	if found := testkit.Get(ns.Reader().Shortfalls(ctx))(t); len(found) == 0 || found[0].Code != "dropping" || found[0].Event != "tenant:1" {
+		t.Errorf("shortfalls = %+v, want the drop first", found)
+	}
 	ns.Model.Drop("tenant:1")
 	ns.Deliver(writer, "tenant:2", 0, "1") // by which it learns of the drop
 

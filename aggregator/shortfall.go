@@ -17,7 +17,7 @@ import (
 //
 //   - "data_lost", "evicted": Redis lost data or evicted keys, at or before At.
 //   - "refused": marks for the time from From to At were refused at a limit, by any process.
-//   - "erased", "dropped": Count users were erased, or events dropped, in the last 7 days.
+//   - "erased", "dropped": Count users were erased, or events dropped, from From to At, which is in the last 7 days.
 //   - "removed": there are more erases or drops, up to At, than have been counted.
 //   - "dropping": Event is being dropped.
 //   - "writes_refused": Redis answers queries, but takes no marks.
@@ -31,15 +31,16 @@ import (
 //   - "connections": its connections do not reach Redis.
 //   - "bridge_unmatched": as in [Aggregator.Warnings].
 type Shortfall struct {
-	Code string
+	Code string `json:"code"`
+	// From is when it began, or the zero time. Times are whole seconds in the namespace's zone.
+	From time.Time `json:"from,omitzero"`
 	// At is when it last happened, or the zero time if it still goes on or has no known time.
-	// From is when it began, or the zero time. Both are in the namespace's zone.
-	From, At time.Time
+	At time.Time `json:"at,omitzero"`
 	// Count and Event are set where they apply.
-	Count int
-	Event string
+	Count int    `json:"count,omitzero"`
+	Event string `json:"event,omitzero"`
 	// Message says what it affects.
-	Message string
+	Message string `json:"message"`
 }
 
 // Shortfalls returns all that may be making answers too low: first what still goes on, then the newest.
@@ -61,7 +62,7 @@ func (a *Aggregator) Shortfalls(ctx context.Context) ([]Shortfall, error) {
 	for i := range found {
 		for _, at := range []*time.Time{&found[i].From, &found[i].At} {
 			if !at.IsZero() {
-				*at = at.In(zone)
+				*at = at.Truncate(time.Second).In(zone)
 			}
 		}
 	}

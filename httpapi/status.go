@@ -58,9 +58,8 @@ func (h handlers) status(c *gin.Context) error {
 		reply.UTCOffset = calendar.Offset(time.Now().In(zone))
 	}
 	readErr := h.addNamespace(ctx, &reply, maxAge)
-	reply.Shortfalls = append(statsDShortfalls(reply.StatsD), reply.Shortfalls...)
 	reply.Now = api.FormatTime(time.Now().In(zone))
-	reply.LastFlush = optionalTime(stats.LastFlush.In(zone))
+	reply.LastFlush = api.OptionalTime(stats.LastFlush.In(zone))
 	if isOutOfPatience(ctx, readErr) { // which is no trouble yet, and shows as the missing usage
 		readErr = nil
 	}
@@ -76,12 +75,7 @@ func (h handlers) status(c *gin.Context) error {
 // so a reply that has the usage shows that Redis answers now.
 func (h handlers) addNamespace(ctx context.Context, reply *api.ServerStatus, maxAge time.Duration) error {
 	shortfalls, err := h.agg.Shortfalls(ctx)
-	for _, shortfall := range shortfalls {
-		reply.Shortfalls = append(reply.Shortfalls, api.Shortfall{
-			Code: shortfall.Code, From: optionalTime(shortfall.From), At: optionalTime(shortfall.At),
-			Count: shortfall.Count, Event: shortfall.Event, Message: shortfall.Message,
-		})
-	}
+	reply.Shortfalls = append(statsDShortfalls(reply.StatsD), shortfalls...)
 	if err != nil {
 		return err
 	}
@@ -121,12 +115,12 @@ func setTrouble(reply *api.ServerStatus, errs ...error) {
 }
 
 // statsDShortfalls tells of the marks that never came as far as the aggregator.
-func statsDShortfalls(counts *api.StatsDCounts) (shortfalls []api.Shortfall) {
+func statsDShortfalls(counts *api.StatsDCounts) (shortfalls []aggregator.Shortfall) {
 	if counts == nil {
 		return nil
 	}
 	if counts.Dropped != nil && *counts.Dropped > 0 {
-		shortfalls = append(shortfalls, api.Shortfall{
+		shortfalls = append(shortfalls, aggregator.Shortfall{
 			Code: "statsd_dropped", Count: int(*counts.Dropped),
 			Message: "their marks are lost: give the sidecar more CPU, or use HTTP batches",
 		})
@@ -138,20 +132,12 @@ func statsDShortfalls(counts *api.StatsDCounts) (shortfalls []api.Shortfall) {
 		}
 	}
 	if refused > 0 {
-		shortfalls = append(shortfalls, api.Shortfall{
+		shortfalls = append(shortfalls, aggregator.Shortfall{
 			Code: "statsd_refused", Count: refused,
 			Message: "their users may be missing: the log shows the first line of each kind",
 		})
 	}
 	return shortfalls
-}
-
-// optionalTime is "" for the zero time.
-func optionalTime(at time.Time) string {
-	if at.IsZero() {
-		return ""
-	}
-	return api.FormatTime(at)
 }
 
 func keepReply(keep aggregator.Keep) *api.Keep {

@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rollcall/rollcall/aggregator"
+	"github.com/rollcall/rollcall/internal/api"
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
@@ -231,4 +232,19 @@ func TestAStatusWithAMaxAgeSharesOnlyTheCostlyPart(t *testing.T) {
 	}
 	s.awaitHealth("", has(2, 2))
 	s.expect(400, "GET /v1/status?max_age=soon", "")
+}
+
+func TestTheStatusListsTheBridgeAndStatsD(t *testing.T) {
+	s := newService(t, aggregator.WithZone(time.UTC), aggregator.WithBridge("active_users:", ""))
+	s.expectActive("") // which waits until the keys have been read
+	s.awaitShortfalls("bridge_unmatched 0")
+
+	status := s.getWithStatsD("/v1/status", api.StatsDCounts{
+		Dropped: new(uint64(3)), Refused: map[string]uint64{"sampled": 2, "oversized": 5, "not_taken": 100},
+	})
+	for _, want := range []string{`"code":"statsd_dropped","count":3,`, `"code":"statsd_refused","count":7,`} {
+		if !strings.Contains(status, want) {
+			t.Errorf("status = %s, want %s", status, want)
+		}
+	}
 }

@@ -40,7 +40,7 @@ func usageReply(usage aggregator.Usage) *api.Usage {
 	reply := &api.Usage{
 		Names: usage.Names, MaxNames: usage.MaxNames, Events: usage.Events, MaxEvents: usage.MaxEvents,
 		UnfoldedBytes: usage.UnfoldedBytes, UnfoldedSeconds: usage.UnfoldedAge.Round(time.Millisecond).Seconds(),
-		EvictedAt: optionalTime(usage.EvictedAt),
+		EvictedAt: api.OptionalTime(usage.EvictedAt),
 	}
 	if usage.Erases >= 0 {
 		reply.Erases = &usage.Erases
@@ -60,7 +60,7 @@ func arrivalGroupsReply(groups []aggregator.ArrivalGroup) (reply []api.ArrivalGr
 			Lease:          calendar.FormatDuration(group.Lease),
 			Waiting:        group.Waiting,
 			Unacknowledged: group.Unacknowledged,
-			Position:       optionalTime(group.Position),
+			Position:       api.OptionalTime(group.Position),
 		})
 	}
 	return reply

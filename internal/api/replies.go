@@ -26,6 +26,14 @@ func Marshal(result any) ([]byte, error) { return json.Marshal(result, marshalOp
 // FormatTime spells a time in whole seconds, as replies do.
 func FormatTime(t time.Time) string { return t.Format(time.RFC3339) }
 
+// OptionalTime is [FormatTime], but "" for the zero time.
+func OptionalTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return FormatTime(t)
+}
+
 // Sightings answers POST /v1/last-seen. Unlike the aggregator's, it has a nil for each user who was not seen.
 type Sightings struct {
 	LastSeen map[string]*aggregator.Sighting `json:"last_seen"`

@@ -31,7 +31,7 @@ type ServerStatus struct {
 	RedisTrouble string `json:"redis_trouble,omitempty"`
 
 	// Shortfalls may lack those of the namespace while Usage is absent.
-	Shortfalls []Shortfall `json:"shortfalls,omitempty"`
+	Shortfalls []aggregator.Shortfall `json:"shortfalls,omitempty"`
 
 	// Usage is absent unless Redis answers promptly.
 	Usage *Usage `json:"usage,omitempty"`
@@ -61,16 +61,6 @@ type ServerStatus struct {
 
 	// StatsD is absent without a listener.
 	StatsD *StatsDCounts `json:"statsd,omitempty"`
-}
-
-// Shortfall is an [aggregator.Shortfall], or the same for the StatsD listener.
-type Shortfall struct {
-	Code    string `json:"code"`
-	From    string `json:"from,omitempty"`
-	At      string `json:"at,omitempty"`
-	Count   int    `json:"count,omitempty"`
-	Event   string `json:"event,omitempty"`
-	Message string `json:"message"`
 }
 
 // Usage is what the whole namespace holds, beside this server's limits.

@@ -222,9 +222,15 @@ func (s *Store) IsFragile() bool {
 	return s.servers.said.Fragile
 }
 
+// writesDeniedFor is how long a user who may only read is spared the check. Each refusal goes into Redis's ACL log.
+const writesDeniedFor = time.Hour
+
 // CheckWrites returns why the servers would refuse marks now, as when they are full, or why they do not answer.
 // It writes nothing: it sets a key that never exists, on the condition that it does.
 func (s *Store) CheckWrites(ctx context.Context) (refusal, err error) {
+	if denied := s.writesDenied.Load(); denied != nil && time.Since(*denied) < writesDeniedFor {
+		return nil, nil
+	}
 	lanes := bitpage.Lane(0).Set()
 	if s.Redis.Sharded() {
 		lanes = bitpage.AllLanes
@@ -236,6 +242,7 @@ func (s *Store) CheckWrites(ctx context.Context) (refusal, err error) {
 	err = s.Redis.RunAll(ctx, calls)
 	switch cause := redisrun.CauseOf(err); {
 	case cause == redisrun.Denied: // a user who may only read says nothing about the others
+		s.writesDenied.Store(new(time.Now()))
 		return nil, nil
 	case cause.Answered():
 		return err, nil

@@ -87,6 +87,7 @@ type Store struct {
 	lastEntries   lastParsed[eventEntries]
 	mayNotMigrate atomic.Bool
 	noTTL         atomic.Bool
+	writesDenied  atomic.Pointer[time.Time] // when CheckWrites last lacked the permission
 	servers       serverWatch
 	heads         headWatch
 	refusals      refusalLog

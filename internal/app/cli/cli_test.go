@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,8 @@ import (
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/httpapi"
+	"github.com/rollcall/rollcall/internal/testkit"
+	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/rig"
 )
 
@@ -179,4 +182,25 @@ func TestClientWaitsOutABusyServer(t *testing.T) {
 	}))
 	defer server.Close()
 	expectOutput(t, "accepted 1\n", "mark", "1", "--server", server.URL)
+}
+
+func TestStatusSaysWhyANumberMightBeLow(t *testing.T) {
+	server := redistest.Real(t)
+	p := rig.Start(t, server.Client())
+	engine := gin.New()
+	httpapi.Register(engine, p.Aggregator)
+	site := httptest.NewServer(engine)
+	t.Cleanup(site.Close)
+	p.Deliver("review", "ann")
+	testkit.Must(t, p.In("review").Forget(t.Context(), "ann"))
+	server.Do("CONFIG", "SET", "maxmemory", 1)
+
+	erased := regexp.MustCompile(`\nerased +1 +20\S+ +20\S+ +their marks in event "review"`)
+	redistest.Eventually(t, 10*time.Second, func() error {
+		stdout, stderr, _ := run(t, "status", "--server", site.URL)
+		if !erased.MatchString(stdout) || strings.Count(stderr, "warning: Redis has reached maxmemory") != 1 {
+			return fmt.Errorf("stdout is %q, and stderr %q", stdout, stderr)
+		}
+		return nil
+	})
 }

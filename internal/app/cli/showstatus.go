@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
+	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
 )
 
@@ -22,7 +24,7 @@ func (s *statusCommand) Run(ctx context.Context, term console) error {
 	if status.Version == "" {
 		return errors.New("the reply is not a rollcall server's; check --server")
 	}
-	for _, trouble := range []string{status.Trouble, status.ConnectionTrouble} {
+	for _, trouble := range slices.Compact([]string{status.Trouble, status.RedisTrouble, status.ConnectionTrouble}) {
 		if trouble != "" {
 			term.report("warning: " + trouble)
 		}
@@ -35,6 +37,10 @@ func (s *statusCommand) Run(ctx context.Context, term console) error {
 	if len(status.ArrivalGroups) > 0 {
 		lines = append(lines, "")
 		lines = append(lines, alignColumns(arrivalGroupRows(status.ArrivalGroups))...)
+	}
+	if len(status.Shortfalls) > 0 {
+		lines = append(lines, "")
+		lines = append(lines, alignColumns(shortfallRows(status.Shortfalls))...)
 	}
 	return term.printLines(lines...)
 }
@@ -64,6 +70,18 @@ func arrivalGroupRows(groups []api.ArrivalGroup) [][]string {
 	for _, g := range groups {
 		rows = append(rows,
 			[]string{g.Name, g.Event, g.Gap, g.Lease, strconv.Itoa(g.Waiting), strconv.Itoa(g.Unacknowledged), g.Position})
+	}
+	return rows
+}
+
+func shortfallRows(shortfalls []aggregator.Shortfall) [][]string {
+	rows := [][]string{{"shortfall", "count", "from", "at", "effect"}}
+	for _, s := range shortfalls {
+		count := ""
+		if s.Count > 0 {
+			count = strconv.Itoa(s.Count)
+		}
+		rows = append(rows, []string{s.Code, count, api.OptionalTime(s.From), api.OptionalTime(s.At), s.Message})
 	}
 	return rows
 }

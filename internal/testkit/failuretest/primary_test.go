@@ -68,6 +68,7 @@ func TestAWritableReplicaIsWarnedOf(t *testing.T) {
 	if codes := rig.Warnings(t, p, today); !slices.Equal(codes, []string{"replica"}) {
 		t.Errorf("warnings = %q", codes)
 	}
+	awaitShortfalls(t, p, "replica 0")
 	p.WantLoggedOnce("Redis is a replica, whose data may lag")
 	if err := p.Forget(ctx, "1"); !errors.Is(err, aggregator.ErrUnavailable) {
 		t.Errorf("an erase that the primary never hears of: %v", err)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/rollcall/rollcall/aggregator"
 	"github.com/rollcall/rollcall/internal/api"
@@ -34,8 +33,7 @@ func TestHealthSaysWhyANumberMightBeLow(t *testing.T) {
 		`Refused requests .*\d too_old.* Version `+regexp.QuoteMeta(api.Version())+".*")
 	for _, shortfall := range get[api.ServerStatus](s, "v1/status").Shortfalls {
 		if shortfall.Code == "not_taken" {
-			at := testkit.Get(time.Parse(time.RFC3339, shortfall.At))(t)
-			page.awaitText("#shortfalls li:has(.warn)", fmt.Sprintf("This process refused 1 mark Latest today, %s They were older .*", at.Format("15:04")))
+			page.awaitText("#shortfalls li:has(.warn)", fmt.Sprintf("This process refused 1 mark Latest today, %s They were older .*", shortfall.At.Format("15:04")))
 		}
 	}
 	page.expectNow(isFlagged, "true")
