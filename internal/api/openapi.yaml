@@ -932,7 +932,7 @@ components:
                   Later releases may add codes. These are about the whole namespace:
                   - `data_lost`, `evicted`: Redis lost data or evicted keys, at or before at.
                   - `refused`: marks for the time between from and at were refused at a limit, by any process.
-                  - `erased`, `dropped`: count users were erased, or events dropped, in the last 7 days.
+                  - `erased`, `dropped`: count users were erased, or events dropped, between from and at, which is in the last 7 days.
                   - `removed`: there are more erases or drops than have been counted.
                   - `dropping`: event is being dropped.
                   - `writes_refused`: Redis answers queries, but takes no marks.
