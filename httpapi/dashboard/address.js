@@ -21,7 +21,7 @@ export function choiceAmong(name, allowed) {
 export const chosenEvent = () => choice("event") || "active";
 
 /** @param {Choices} changes */
-export function addressWith(changes) {
+function addressWith(changes) {
 	const choices = current();
 	for (const [name, value] of Object.entries(changes)) {
 		if (value) choices.set(name, value);
@@ -32,7 +32,25 @@ export function addressWith(changes) {
 
 /** @param {Choices} changes */
 export function go(changes) {
-	location.hash = addressWith(changes);
+	keepingScroll(() => (location.hash = addressWith(changes)));
+}
+
+/**
+ * Is like go, but leaves no entry in the history to go back to.
+ * @param {Choices} changes
+ */
+export function goInPlace(changes) {
+	keepingScroll(() => location.replace(addressWith(changes)));
+}
+
+/**
+ * A browser goes to the top of the page when the last choice leaves the fragment.
+ * @param {() => void} navigate
+ */
+function keepingScroll(navigate) {
+	const [left, top] = [scrollX, scrollY];
+	navigate();
+	scrollTo(left, top);
 }
 
 /** @param {() => void} listener Called now, and whenever the address has changed. */

@@ -7,6 +7,7 @@ import { chosenEvent, followAddress } from "./address.js";
 import { Refusal } from "./api.js";
 import { Card } from "./card.js";
 import { Chart, ofUsers } from "./chart.js";
+import { largestFirst } from "./events.js";
 import { EventTable } from "./eventtable.js";
 import { whole } from "./format.js";
 import { rangeChoices } from "./range.js";
@@ -61,7 +62,7 @@ export async function breakdownAnswer(question, events, ask) {
  */
 function draw(points, totals, window, { params, data, step }) {
 	const dates = dateRange(window.from, addDays(window.to, -1));
-	const ranked = [...totals].sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1));
+	const ranked = largestFirst(totals);
 	const largest = ranked.slice(0, colors.length).flatMap(([event, users]) => (users > 0 ? [event] : []));
 	const latest = points.at(-1);
 	if (!latest || largest.length === 0) return breakdown.showEmpty(`Nobody during ${dates}.`);

@@ -26,6 +26,9 @@ export function element(tag, properties, ...children) {
 	return created;
 }
 
+/** @param {string} text An ID or an event, whose direction of writing must not affect the sentence around it. */
+export const code = (text) => element("code", {}, element("bdi", {}, text));
+
 /**
  * Leaves equal text alone, so that a screen reader does not announce it again.
  * @param {Element} target

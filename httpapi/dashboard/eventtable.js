@@ -1,8 +1,8 @@
 // A table of thousands of events. It shows a page of them at a time, and finds them by name.
 
 /** @import { Segment } from "./segment.js" */
-import { aim } from "./address.js";
 import { element, find, setText } from "./dom.js";
+import { eventLink } from "./events.js";
 import { plural, whole } from "./format.js";
 import { figureButton, Grid } from "./grid.js";
 
@@ -84,7 +84,8 @@ export class EventTable {
 
 /** @param {{event: string, color: string | undefined, figures: ReturnType<Content["figuresOf"]>}} row */
 function rowOf({ event, color, figures }) {
-	const link = aim(element("a", { tabIndex: -1 }, element("bdi", {}, event)), { event });
+	const link = eventLink(event);
+	link.tabIndex = -1;
 	const cells = figures.map(({ count, when, users }) => {
 		if (count === 0) return element("td", {}, "0");
 		const label = `${plural(count, "user")}, ${when}`;

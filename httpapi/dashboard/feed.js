@@ -124,7 +124,7 @@ function showLines() {
 	card.root.classList.remove("stale");
 	card.showCaption("");
 	if (lines.children.length > 0) card.showContent();
-	else card.showEmpty("Nobody has come or left since this list began.");
+	else card.showEmpty("Nobody has come or left while this list was live.");
 }
 
 /**

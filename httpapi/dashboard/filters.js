@@ -25,6 +25,8 @@ export function chosenGroups(kind) {
 	return [...new Set(choice(kind).split(",").filter(Boolean))];
 }
 
+export const isFiltered = () => filterKinds.some((kind) => chosenGroups(kind).length > 0);
+
 /**
  * Returns the parameters by which a route applies the address's filters.
  * @param {string} route

@@ -3,14 +3,16 @@
 /** @import { Answer, Ask, View } from "./board.js" */
 /** @import { Point } from "./replies.js" */
 /** @import { Scope } from "./scope.js" */
-import { aim, choiceAmong } from "./address.js";
+import { choiceAmong } from "./address.js";
 import { showElsewhere } from "./banner.js";
 import { Card } from "./card.js";
 import { Chart, ofUsers } from "./chart.js";
 import { connectedAnswer, connectedCard } from "./connected.js";
 import { daysOf } from "./days.js";
-import { element, find, showItems } from "./dom.js";
+import { find, showItems } from "./dom.js";
+import { eventRow, largestFirst } from "./events.js";
 import { followFeed } from "./feed.js";
+import { isFiltered } from "./filters.js";
 import { plural, span, whole } from "./format.js";
 import { NamesCard } from "./names.js";
 import { keepsDays, lastDays, lately } from "./scope.js";
@@ -86,8 +88,10 @@ async function* round(scope, ask) {
 			yield [tile, () => tile.showEmpty(`Needs ${length} days; the namespace keeps ${span(scope.keepDaysMs)}.`)];
 		}
 	}
-	const data = byDay.points.every(isEmpty) ? (await daysOf(event, ask)).any : undefined;
-	yield [undefined, () => showElsewhere(data)];
+	const data = byDay.points.every(isEmpty) ? await daysOf(event, ask) : undefined;
+	// Where the filters have emptied days that hold marks, other dates are no cure.
+	const isFilteredOut = isFiltered() && data?.own !== undefined && data.own.last >= dateOf(byDay.from);
+	yield [undefined, () => showElsewhere(isFilteredOut ? undefined : data?.any)];
 }
 
 /** @param {Point} point */
@@ -111,6 +115,7 @@ function drawMinutes(points, event) {
 	const covered = `last ${span(points.length * minuteMs)}`;
 	minutes.showCaption(covered);
 	if (points.every(isEmpty)) {
+		if (isFiltered()) return minutes.showEmpty(`Nobody who passes the filters in the ${covered}.`);
 		const advice = event.endsWith("*") ? "" : ` Mark a user with POST v1/marks/42?event=${encodeURIComponent(event)}`;
 		return minutes.showEmpty(`Nobody in the ${covered}.${advice}`);
 	}
@@ -152,12 +157,10 @@ function drawDays(points, event, allAreKept) {
  */
 function drawBusiest(counts, since) {
 	const busy = Object.entries(counts).filter(([, users]) => users > 0);
-	const top = new Map(busy.sort(([a, m], [b, n]) => n - m || (a < b ? -1 : 1)).slice(0, busiestEvents));
+	const top = new Map(largestFirst(busy).slice(0, busiestEvents));
 	busiest.showCaption(`${whole(busy.length)} with users since ${clockMinute(since)}`);
 	if (top.size === 0) return busiest.showEmpty("No event has had users lately.");
-	const rows = showItems(find("ol", HTMLElement, busiest.root), [...top.keys()], (event) =>
-		element("li", {}, aim(element("a", {}, element("bdi", {}, event)), { event }), element("span", {})),
-	);
+	const rows = showItems(find("ol", HTMLElement, busiest.root), [...top.keys()], eventRow);
 	for (const [event, row] of rows) {
 		const users = top.get(event) ?? 0;
 		find("span", HTMLElement, row).textContent = whole(users);

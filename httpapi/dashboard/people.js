@@ -1,14 +1,17 @@
 // The list of the users behind a figure, and its download.
 
+/** @import { Listing } from "./replies.js" */
 /** @import { Segment } from "./segment.js" */
-import { addressWith, aim, choice } from "./address.js";
+import { aim, choice, goInPlace } from "./address.js";
 import { ask, Refusal } from "./api.js";
 import { csvLines, saveCSV } from "./csv.js";
 import { daysOf, forgetDays } from "./days.js";
-import { element, find, setText } from "./dom.js";
+import { code, element, find, setText } from "./dom.js";
 import { filterKinds } from "./filters.js";
 import { messageOf, plural, whole } from "./format.js";
 import { conditionsOf, parseSegment, segmentSince } from "./segment.js";
+
+/** @typedef {(limit: number, cursor: string) => Promise<Listing>} AskPage */
 
 const idsPerPage = 200;
 const idsPerDownloadPage = 100_000;
@@ -28,7 +31,7 @@ let asking = new AbortController();
 let shown = "";
 
 // The list's address is replaced, so that Back does not open it again.
-dialog.addEventListener("close", () => shown && !dialog.open && location.replace(addressWith({ users: "" })));
+dialog.addEventListener("close", () => shown && !dialog.open && goInPlace({ users: "" }));
 find("#close", HTMLButtonElement).addEventListener("click", () => dialog.close());
 
 /**
@@ -76,15 +79,18 @@ export function showPeople(isAllowed) {
  */
 function open(segment, signal) {
 	describe(segment);
-	let cursor = "";
-	const showMore = busily(more, signal, async () => {
-		setText(progress, "Loading…");
-		const page = await askPage(segment, idsPerPage, cursor, signal).catch(async (error) => {
+	/** @type {AskPage} */
+	const askKept = (limit, cursor) =>
+		askPage(segment, limit, cursor, signal).catch(async (error) => {
 			if (cursor) throw error;
 			segment = await withoutExpiredDays(segment, error, signal);
 			describe(segment);
-			return askPage(segment, idsPerPage, cursor, signal);
+			return askPage(segment, limit, cursor, signal);
 		});
+	let cursor = "";
+	const showMore = busily(more, signal, async () => {
+		setText(progress, "Loading…");
+		const page = await askKept(idsPerPage, cursor);
 		setText(warnings, (page.warnings ?? []).map(({ message }) => message).join(" "));
 		const links = page.ids.map(userLink);
 		setText(more, "Show more");
@@ -97,7 +103,7 @@ function open(segment, signal) {
 		setText(progress, cursor ? `The first ${whole(list.children.length)} are shown.` : "");
 	});
 	more.addEventListener("click", showMore, { signal });
-	const saveAll = busily(download, signal, () => save(segment, signal));
+	const saveAll = busily(download, signal, () => save(askKept));
 	download.addEventListener("click", saveAll, { signal });
 	void showMore();
 }
@@ -140,23 +146,20 @@ async function askPage(segment, limit, cursor, signal) {
 /** @param {Segment} segment */
 function describe(segment) {
 	conditions.replaceChildren(
-		...conditionsOf(segment).map(({ verb, event, when }) =>
-			element("li", {}, `${verb} `, element("code", {}, element("bdi", {}, event)), ` ${when}`),
-		),
+		...conditionsOf(segment).map(({ verb, event, when }) => element("li", {}, `${verb} `, code(event), ` ${when}`)),
 	);
 }
 
 /**
  * Saves a file only once it is whole.
- * @param {Segment} segment
- * @param {AbortSignal} signal
+ * @param {AskPage} askKept
  */
-async function save(segment, signal) {
+async function save(askKept) {
 	const parts = [];
 	let saved = 0;
 	let cursor = "";
 	do {
-		const page = await askPage(segment, idsPerDownloadPage, cursor, signal);
+		const page = await askKept(idsPerDownloadPage, cursor);
 		parts.push(new Blob([csvLines(page.ids)]));
 		saved += page.ids.length;
 		cursor = page.next_cursor ?? "";

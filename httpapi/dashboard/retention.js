@@ -54,7 +54,8 @@ export async function retentionAnswer(question, { today }, ask) {
 	if (!returnDays) return [retention, () => retention.showEmpty("The return event has no marks.")];
 	const last = lastFollowed(question, returnDays, today);
 	if (!last) {
-		const reason = `These dates have over ${mostCohorts} cohorts. Choose a longer step or fewer dates.`;
+		const cure = step.name === "month" ? "fewer dates" : "a longer step or fewer dates";
+		const reason = `These dates have over ${mostCohorts} cohorts. Choose ${cure}.`;
 		return [retention, () => retention.showEmpty(reason)];
 	}
 	const { cohorts } = await ask("v1/retention", { ...params, to: addDays(last, 1), ...options, step: step.name });

@@ -5,6 +5,9 @@ import { addDays, dayMs, keepMs, minuteMs } from "./time.js";
 
 const onlineMinutes = 5;
 
+/** The shortfalls by which marks go that an earlier answer had. */
+const removals = ["erased", "dropped", "dropping", "removed", "data_lost", "evicted"];
+
 /**
  * @typedef {object} Scope
  * @property {string} event
@@ -13,6 +16,7 @@ const onlineMinutes = 5;
  * @property {string} online The duration for which a user counts as online.
  * @property {number} keepMinutesMs
  * @property {number} keepDaysMs
+ * @property {boolean} hasFreshRemoval Whether marks have been removed or lost in the last two minutes.
  * @property {boolean | undefined} hasConnections Undefined if that is not known.
  *   Asking who is connected has the server follow them all, so it is left alone if nobody can be.
  */
@@ -23,13 +27,17 @@ const onlineMinutes = 5;
  * @param {Status} status
  * @returns {Scope}
  */
-export function scopeOf(event, { now, keep, usage, trouble, redis_reachable: reachable }) {
+export function scopeOf(event, { now, keep, usage, trouble, shortfalls = [], redis_reachable: reachable }) {
 	if (!keep || !reachable) throw new Error(trouble ?? "Redis has not answered yet.");
 	const keepMinutesMs = keepMs(keep.minutes);
 	// A window that outlasts the minutes would be widened to the hour.
 	const online = `${Math.min(onlineMinutes, keepMinutesMs / minuteMs)}m`;
 	const hasConnections = usage?.connection_holders === undefined ? undefined : usage.connection_holders > 0;
-	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs: keepMs(keep.days), hasConnections };
+	const hasFreshRemoval = shortfalls.some(
+		({ code, at = now }) => removals.includes(code) && Date.parse(now) - Date.parse(at) < 2 * minuteMs,
+	);
+	const keepDaysMs = keepMs(keep.days);
+	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs, hasFreshRemoval, hasConnections };
 }
 
 /**

@@ -61,7 +61,7 @@ async function* round(scope, ask) {
 	const { last_seen: sightings, from } = await ask("v1/last-seen", { event }, { ids: [id] });
 	const sighting = sightings[id];
 	const events = await eventsOf(id, sighting, scope, ask);
-	const lines = [lastSeenWords(event, events, from), await connectionWords(id, scope, ask), filterWords(events)];
+	const lines = [lastSeenWords(event, events, from), await connectionWords(id, scope, ask), await filterWords(id, ask)];
 	yield [lookup, () => drawVerdict(Boolean(sighting), lines)];
 	yield [eventsCard, () => drawEvents(events)];
 	if (!sighting) return;

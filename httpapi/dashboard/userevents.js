@@ -3,9 +3,9 @@
 /** @import { Ask } from "./board.js" */
 /** @import { Sighting } from "./replies.js" */
 /** @import { Scope } from "./scope.js" */
-import { aim } from "./address.js";
 import { Card } from "./card.js";
-import { element, find, setText, showItems } from "./dom.js";
+import { find, setText, showItems } from "./dom.js";
+import { eventRow } from "./events.js";
 import { plural } from "./format.js";
 import { selects } from "./scope.js";
 import { clockMinute, fullDate, minuteMs } from "./time.js";
@@ -21,14 +21,15 @@ export const eventsCard = new Card("user-events", ["user"]);
 let known;
 
 /**
- * Redis looks into every event for this, so a reply serves for a minute, unless a newer answer contradicts it.
+ * Redis looks into every event for this, so a reply serves for a minute, unless a newer answer contradicts it
+ * or marks have just been removed.
  * @param {string} id
  * @param {Sighting | null | undefined} sighting The user's in the scope's event, just now.
  * @param {Scope} scope
  * @param {Ask} ask
  */
-export async function eventsOf(id, sighting, { event, now }, ask) {
-	if (known?.id === id && Date.parse(now) - Date.parse(known.asOf) < minuteMs) {
+export async function eventsOf(id, sighting, { event, now, hasFreshRemoval }, ask) {
+	if (known?.id === id && !hasFreshRemoval && Date.parse(now) - Date.parse(known.asOf) < minuteMs) {
 		if (latestIn(event, known)?.at === sighting?.at) return known;
 	}
 	const { by_event: byUser } = await ask("v1/last-seen", { event: "*", by: "event" }, { ids: [id] });
@@ -50,9 +51,7 @@ export function latestIn(selector, { visits }) {
 export function drawEvents({ asOf, visits }) {
 	if (visits.length === 0) return eventsCard.showEmpty("None in what is kept.");
 	const names = visits.map(({ event }) => event);
-	const rows = showItems(find("ol", HTMLElement, eventsCard.root), names, (event) =>
-		element("li", {}, aim(element("a", {}, element("bdi", {}, event)), { event }), element("span", {})),
-	);
+	const rows = showItems(find("ol", HTMLElement, eventsCard.root), names, eventRow);
 	for (const visit of visits) {
 		const time = rows.get(visit.event)?.lastElementChild;
 		if (time) setText(time, fullDate(visit.at) + clockOf(visit));

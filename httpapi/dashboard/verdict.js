@@ -1,17 +1,15 @@
 // What the look-up of a user says of them, in sentences.
 
+/** @import { Ask } from "./board.js" */
 /** @import { Sighting } from "./replies.js" */
 /** @import { UserEvents } from "./userevents.js" */
-import { element } from "./dom.js";
-import { chosenGroups } from "./filters.js";
+import { code } from "./dom.js";
+import { chosenGroups, filterKinds, isFiltered } from "./filters.js";
 import { userLink } from "./people.js";
-import { fullDate } from "./time.js";
+import { clockMinute, fullDate } from "./time.js";
 import { clockOf, latestIn } from "./userevents.js";
 
 /** @typedef {(Node | string)[]} Words */
-
-/** @param {string} text An ID or an event. */
-const code = (text) => element("code", {}, element("bdi", {}, text));
 
 /** @param {Sighting} sighting */
 const when = (sighting) => `on ${fullDate(sighting.at)}${clockOf(sighting)}`;
@@ -30,7 +28,8 @@ export function lastSeenWords(event, events, since) {
 	const words = own
 		? [code(id), " was last seen in ", code(own.event), ` ${when(own)}.`]
 		: [code(id), " has no record in what is kept of ", code(event), `, since ${fullDate(since)}.`];
-	if (latest && latest.at !== own?.at) words.push(" Their latest event is ", code(latest.event), `, ${when(latest)}.`);
+	if (latest && latest.at !== own?.at)
+		words.push(` As of ${clockMinute(events.asOf)}, their latest event is `, code(latest.event), `, ${when(latest)}.`);
 	const trimmed = id.trim();
 	if (!latest && trimmed && trimmed !== id)
 		return [...words, " This ID has a space at one end. Try ", userLink(trimmed), "."];
@@ -39,14 +38,21 @@ export function lastSeenWords(event, events, since) {
 
 /**
  * The filters change nothing about one user, but decide whether the other views count them.
- * @param {UserEvents} events
- * @returns {Words}
+ * Each group is asked anew, so that this agrees with those views, and warns of the same unknown events.
+ * @param {string} id
+ * @param {Ask} ask
+ * @returns {Promise<Words>}
  */
-export function filterWords(events) {
-	const [only, except] = [chosenGroups("only"), chosenGroups("except")];
-	const lacking = only.find((group) => !latestIn(group, events));
-	const barring = except.find((group) => latestIn(group, events));
-	if (lacking) return ["The filters leave them out, since they are not in ", code(lacking), "."];
-	if (barring) return ["The filters leave them out, since they are in ", code(barring), "."];
-	return only.length + except.length > 0 ? ["They pass the filters."] : [];
+export async function filterWords(id, ask) {
+	/** @type {Words | undefined} */
+	let exclusion;
+	for (const kind of filterKinds) {
+		for (const group of chosenGroups(kind)) {
+			const { last_seen: sightings } = await ask("v1/last-seen", { event: group }, { ids: [id] });
+			const isMember = Boolean(sightings[id]);
+			if (isMember === (kind === "only")) continue;
+			exclusion ??= [`The filters leave them out, since they are ${isMember ? "in" : "not in"} `, code(group), "."];
+		}
+	}
+	return exclusion ?? (isFiltered() ? ["They pass the filters."] : []);
 }

@@ -132,7 +132,7 @@ func TestAUsersEventsAreListedAndTheLatestIsNamed(t *testing.T) {
 	day := func(ago int) string { return time.Now().In(zoneAtNoon(t)).AddDate(0, 0, -ago).Format("Jan 2, 2006") }
 
 	page := openTab(t, s.url+"#view=user&user=7")
-	page.awaitText("#lookup output", "7 was last seen in active on "+day(40)+". Their latest event is course:2, on "+day(0)+" at ..:... Not connected.*")
+	page.awaitText("#lookup output", "7 was last seen in active on "+day(40)+". As of ..:.., their latest event is course:2, on "+day(0)+" at ..:... Not connected.*")
 	page.awaitText("#user-events li", "course:2 "+day(0)+" at ..:.. course:1 "+day(20)+" active "+day(40))
 
 	// Choosing an event leaves alone an ID that is being typed.
