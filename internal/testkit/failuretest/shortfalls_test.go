@@ -26,7 +26,7 @@ func awaitShortfalls(t *testing.T, p *rig.Process, want ...string) {
 		}
 		slices.Sort(got)
 		if !slices.Equal(got, want) {
-			return fmt.Errorf("shortfalls = %+v (%v), want %q", found, err, want)
+			return fmt.Errorf("shortfalls = %+v (%w), want %q", found, err, want)
 		}
 		return nil
 	})

@@ -218,7 +218,8 @@ func TestOtherRepliesComeWholeThroughMiddleware(t *testing.T) {
 		page := a.direct.send(http.MethodGet, "", "", http.StatusOK)
 		request := testkit.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, a.site.url, nil))(t)
 		request.Header.Set("If-None-Match", fmt.Sprintf(`"%x"`, sha256.Sum256(page)))
-		response := testkit.Get(a.site.httpClient().Do(request))(t)
+		response, err := a.site.httpClient().Do(request)
+		testkit.Must(t, err)
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusNotModified {
 			t.Errorf("a page that the browser has is answered with %s", response.Status)
@@ -254,7 +255,8 @@ func TestABackupThatFailsHalfwayIsNoWholeReplyBehindMiddleware(t *testing.T) {
 			a := startApp(t, setup)
 			testkit.Must(t, a.agg.MarkBatchSync(t.Context(), aggregator.Marks{IDs: testkit.Spaced(0, 23, 100_000)}))
 			request := testkit.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, a.site.url+"v1/backup", nil))(t)
-			response := testkit.Get(http.DefaultClient.Do(request))(t)
+			response, err := http.DefaultClient.Do(request)
+			testkit.Must(t, err)
 			defer response.Body.Close()
 			if part, err := io.ReadAll(response.Body); err == nil {
 				t.Errorf("the reply is %s, and ends cleanly after %d bytes", response.Status, len(part))
