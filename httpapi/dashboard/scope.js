@@ -6,7 +6,7 @@ import { addDays, dayMs, keepMs, minuteMs } from "./time.js";
 const onlineMinutes = 5;
 
 /** The shortfalls by which marks go that an earlier answer had. */
-const removals = ["erased", "dropped", "dropping", "removed", "data_lost", "evicted"];
+const removalCodes = ["erased", "dropped", "dropping", "removed", "data_lost", "evicted"];
 
 /**
  * @typedef {object} Scope
@@ -16,7 +16,7 @@ const removals = ["erased", "dropped", "dropping", "removed", "data_lost", "evic
  * @property {string} online The duration for which a user counts as online.
  * @property {number} keepMinutesMs
  * @property {number} keepDaysMs
- * @property {boolean} hasFreshRemoval Whether marks have been removed or lost in the last two minutes.
+ * @property {string} removals Changes whenever marks are removed or lost.
  * @property {boolean | undefined} hasConnections Undefined if that is not known.
  *   Asking who is connected has the server follow them all, so it is left alone if nobody can be.
  */
@@ -33,11 +33,10 @@ export function scopeOf(event, { now, keep, usage, trouble, shortfalls = [], red
 	// A window that outlasts the minutes would be widened to the hour.
 	const online = `${Math.min(onlineMinutes, keepMinutesMs / minuteMs)}m`;
 	const hasConnections = usage?.connection_holders === undefined ? undefined : usage.connection_holders > 0;
-	const hasFreshRemoval = shortfalls.some(
-		({ code, at = now }) => removals.includes(code) && Date.parse(now) - Date.parse(at) < 2 * minuteMs,
-	);
+	const removed = shortfalls.filter(({ code }) => removalCodes.includes(code));
+	const removals = JSON.stringify(removed.map(({ code, at, count }) => [code, at, count]));
 	const keepDaysMs = keepMs(keep.days);
-	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs, hasFreshRemoval, hasConnections };
+	return { event, now, today: now.slice(0, 10), online, keepMinutesMs, keepDaysMs, removals, hasConnections };
 }
 
 /**

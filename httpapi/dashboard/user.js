@@ -4,6 +4,7 @@
 /** @import { Scope } from "./scope.js" */
 /** @import { Words } from "./verdict.js" */
 import { choice, followAddress, go } from "./address.js";
+import { hurry } from "./board.js";
 import { drawCalendar } from "./calendar.js";
 import { Card } from "./card.js";
 import { connectionWords } from "./connected.js";
@@ -11,7 +12,7 @@ import { element, find } from "./dom.js";
 import { plural } from "./format.js";
 import { Tile } from "./tile.js";
 import { addDays, dateOf, fullDate } from "./time.js";
-import { clockOf, drawEvents, eventsCard, eventsOf } from "./userevents.js";
+import { clockOf, drawEvents, eventsCard, eventsOf, forgetEvents } from "./userevents.js";
 import { filterWords, lastSeenWords } from "./verdict.js";
 
 const input = find("#user", HTMLInputElement);
@@ -30,6 +31,8 @@ const calendar = new Card("calendar", ["user", "zone", "year"]);
 export function userView() {
 	find("form", HTMLFormElement, lookup.root).addEventListener("submit", (submission) => {
 		submission.preventDefault();
+		forgetEvents();
+		hurry();
 		go({ user: input.value, year: "" }); // IDs are compared exactly, so the text is not trimmed
 	});
 	zones.append(...Intl.supportedValuesOf("timeZone").map((zone) => element("option", {}, zone)));
@@ -42,7 +45,12 @@ export function userView() {
 		if (![...zones.options].some(({ value }) => value === zone)) zones.append(element("option", {}, zone));
 		zones.value = zone;
 	});
-	return { cards: [lookup, eventsCard, seen, streak, longest, total, calendar], everyMs: 5000, round };
+	return {
+		cards: [lookup, eventsCard, seen, streak, longest, total, calendar],
+		everyMs: 5000,
+		round,
+		follow: forgetEvents,
+	};
 }
 
 /**

@@ -8,11 +8,11 @@ import { find, setText, showItems } from "./dom.js";
 import { eventRow } from "./events.js";
 import { plural } from "./format.js";
 import { selects } from "./scope.js";
-import { clockMinute, fullDate, minuteMs } from "./time.js";
+import { clockMinute, fullDate } from "./time.js";
 
 /**
  * @typedef {Sighting & {event: string}} Visit
- * @typedef {{id: string, asOf: string, visits: Visit[]}} UserEvents The newest visit comes first.
+ * @typedef {{id: string, asOf: string, removals: string, visits: Visit[]}} UserEvents The newest visit comes first.
  */
 
 export const eventsCard = new Card("user-events", ["user"]);
@@ -20,23 +20,40 @@ export const eventsCard = new Card("user-events", ["user"]);
 /** @type {UserEvents | undefined} */
 let known;
 
+/** Has the next round look the events up again. */
+export function forgetEvents() {
+	known = undefined;
+}
+
 /**
- * Redis looks into every event for this, so a reply serves for a minute, unless a newer answer contradicts it
- * or marks have just been removed.
+ * Redis looks into every event for this, so a reply serves until a newer answer or a removal puts it in doubt.
  * @param {string} id
  * @param {Sighting | null | undefined} sighting The user's in the scope's event, just now.
  * @param {Scope} scope
  * @param {Ask} ask
  */
-export async function eventsOf(id, sighting, { event, now, hasFreshRemoval }, ask) {
-	if (known?.id === id && !hasFreshRemoval && Date.parse(now) - Date.parse(known.asOf) < minuteMs) {
-		if (latestIn(event, known)?.at === sighting?.at) return known;
+export async function eventsOf(id, sighting, { event, now, removals }, ask) {
+	let events = known;
+	if (events?.id !== id || events.removals !== removals || !takeIn(events, event, sighting)) {
+		const { by_event: byUser } = await ask("v1/last-seen", { event: "*", by: "event" }, { ids: [id] });
+		const visits = Object.entries(byUser?.[id] ?? {}).map(([name, seen]) => ({ ...seen, event: name }));
+		events = { id, asOf: now, removals, visits };
+		known = events;
 	}
-	const { by_event: byUser } = await ask("v1/last-seen", { event: "*", by: "event" }, { ids: [id] });
-	const visits = Object.entries(byUser?.[id] ?? {}).map(([name, seen]) => ({ ...seen, event: name }));
-	visits.sort((a, b) => Date.parse(b.at) - Date.parse(a.at) || (a.event < b.event ? -1 : 1));
-	known = { id, asOf: now, visits };
-	return known;
+	events.visits.sort((a, b) => Date.parse(b.at) - Date.parse(a.at) || (a.event < b.event ? -1 : 1));
+	return events;
+}
+
+/**
+ * Brings the events in line with a sighting, and reports whether it could. A pattern's does not say which event has changed.
+ * @param {UserEvents} events
+ * @param {string} selector
+ * @param {Sighting | null | undefined} sighting
+ */
+function takeIn(events, selector, sighting) {
+	const listed = latestIn(selector, events);
+	if (listed?.event === selector && sighting) Object.assign(listed, sighting);
+	return listed?.at === sighting?.at;
 }
 
 /**
@@ -56,7 +73,10 @@ export function drawEvents({ asOf, visits }) {
 		const time = rows.get(visit.event)?.lastElementChild;
 		if (time) setText(time, fullDate(visit.at) + clockOf(visit));
 	}
-	eventsCard.write(".note", `${plural(visits.length, "event")}, as of ${clockMinute(asOf)}.`);
+	eventsCard.write(
+		".note",
+		`${plural(visits.length, "event")}, as of ${clockMinute(asOf)}. Look up again to renew them.`,
+	);
 	eventsCard.showContent();
 }
 

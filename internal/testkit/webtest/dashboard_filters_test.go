@@ -135,6 +135,13 @@ func TestAUsersEventsAreListedAndTheLatestIsNamed(t *testing.T) {
 	page.awaitText("#lookup output", "7 was last seen in active on "+day(40)+". As of ..:.., their latest event is course:2, on "+day(0)+" at ..:... Not connected.*")
 	page.awaitText("#user-events li", "course:2 "+day(0)+" at ..:.. course:1 "+day(20)+" active "+day(40))
 
+	// The chosen event stays current, and the others wait for a look-up.
+	s.markDaysAgo("course:3", map[int]string{10: "7"})
+	s.markDaysAgo("active", map[int]string{30: "7"})
+	page.awaitText("#user-events li:nth-child(n+2)", "course:1 "+day(20)+" active "+day(30))
+	page.click("#lookup button")
+	page.awaitText("#user-events li a", "course:2 course:3 course:1 active")
+
 	// Choosing an event leaves alone an ID that is being typed.
 	page.typeInto("#user", "8")
 	page.submit("#event", "course:*")
