@@ -621,7 +621,7 @@ components:
             x-extensible-enum: [unknown_event, outside_data, data_lost, expired, dropping, evicted, refused, replica,
               evicts_history, evicts_recent, policy_unknown, not_durable, bridge_unmatched]
             description: |
-              - `unknown_event`: a named event was never marked, or a pattern matches none. Or all the marks of a
+              - `unknown_event`: a named event was never marked or has been dropped, or a pattern matches none. Or all the marks of a
                 filter's group have expired. Or the default event has no marks while named events have some, and the
                 message names those.
               - `outside_data`: the steps of a query by step, such as a series, reach well outside the days that hold marks.

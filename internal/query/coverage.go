@@ -146,10 +146,10 @@ func (r *Reading) warnOfUnknownEvents(ctx context.Context, coverage *Coverage, s
 	}
 	for i, event := range unknown {
 		if i == MaxTerms { // only a list of counts can have more
-			coverage.warn("unknown_event", "%d more of these events have never been marked", len(unknown)-i)
+			coverage.warn("unknown_event", "%d more of these events have no marks", len(unknown)-i)
 			break
 		}
-		coverage.warn("unknown_event", "event %q has never been marked: %s", event, hint)
+		coverage.warn("unknown_event", "event %q has no marks: %s", event, hint)
 	}
 	return nil
 }
