@@ -14,6 +14,7 @@ import (
 	"github.com/rollcall/rollcall/internal/testkit"
 	"github.com/rollcall/rollcall/internal/testkit/redistest"
 	"github.com/rollcall/rollcall/internal/testkit/releasetest"
+	"github.com/rollcall/rollcall/internal/testkit/rig"
 	"github.com/rollcall/rollcall/internal/testkit/slowlink"
 )
 
@@ -43,9 +44,15 @@ func (c *crowd) mark(tb testing.TB, users int, at time.Time) {
 	}
 }
 
+// earlyClock has the crowd's process pack each minute before a sidecar would, so that this traffic is not taken for a tab's.
+type earlyClock struct{}
+
+func (earlyClock) Now() time.Time { return time.Now().Add(15 * time.Second) }
+func (earlyClock) OnJump(func())  {}
+
 // startCrowd fills 30 days and two hours, and then marks at a rate until the benchmark ends. It returns one of the users.
 func startCrowd(b *testing.B, redis *redistest.Server, rate int) int {
-	agg, err := aggregator.New(redis.Client(), aggregator.WithZone(zoneAtNoon(b)))
+	agg, err := aggregator.New(redis.Client(), aggregator.WithZone(zoneAtNoon(b)), rig.WithClock(earlyClock{}))
 	testkit.Must(b, err)
 	random := rand.New(rand.NewPCG(16, 0))
 	c := &crowd{Aggregator: agg}
@@ -118,7 +125,7 @@ func costs(b *testing.B, all []*watched) []cost {
 	return each
 }
 
-// BenchmarkAnOpenTab reports what a tab adds to Redis's load, here and on the last release, side by side. Run it with -benchtime 1x.
+// BenchmarkAnOpenTab reports Redis's load without a tab and with each view, here and on the last release, side by side. Run it with -benchtime 1x.
 func BenchmarkAnOpenTab(b *testing.B) {
 	const rate = 4000
 	all := []*watched{
@@ -129,9 +136,14 @@ func BenchmarkAnOpenTab(b *testing.B) {
 		}),
 	}
 	time.Sleep(45 * time.Second) // for the history to be packed
-	base := costs(b, all)
-	for i, w := range all {
-		b.Logf("%s without a tab: %.2f%% of a core, %.1f kB/s", w.name, base[i].cpu, base[i].traffic)
+	report := func(view string) {
+		for i, measured := range costs(b, all) {
+			b.ReportMetric(measured.cpu, view+"-"+all[i].name+"-%cpu")
+			b.ReportMetric(measured.traffic, view+"-"+all[i].name+"-kB/s")
+		}
+	}
+	report("none")
+	for _, w := range all {
 		w.page = openTab(b, w.url+"#view=health")
 		w.page.run(`window.longest = 0;
 			new PerformanceObserver((tasks) => { longest = Math.max(longest, ...tasks.getEntries().map((task) => task.duration)) }).observe({type: "longtask"})`)
@@ -147,11 +159,8 @@ func BenchmarkAnOpenTab(b *testing.B) {
 			w.page.run(fmt.Sprintf(`location.hash = "user=%d&view=%s"`, w.user, view.name))
 			w.page.awaitText(view.selector, view.text)
 		}
-		time.Sleep(20 * time.Second)
-		for i, with := range costs(b, all) {
-			b.ReportMetric(with.cpu-base[i].cpu, view.name+"-"+all[i].name+"-%cpu")
-			b.ReportMetric(with.traffic-base[i].traffic, view.name+"-"+all[i].name+"-kB/s")
-		}
+		time.Sleep(70 * time.Second) // for the cache to fill
+		report(view.name)
 	}
 	for _, w := range all {
 		longest := testkit.Get(w.page.value("longest"))(b)
