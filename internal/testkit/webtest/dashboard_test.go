@@ -137,7 +137,7 @@ func TestChartsFollowTheTheme(t *testing.T) {
 			copy.drawImage(canvas, 0, 0);
 			return copy.getImageData(0, 0, canvas.width, canvas.height).data.join().includes("` + color + `,255") })()`
 	}
-	const light, dark = "79,91,224", "139,149,255"
+	const light, dark = "69,80,212", "139,149,255"
 	page.await(hasAccent(light), "true")
 	page.click("#theme")
 	page.await("["+hasAccent(light)+","+hasAccent(dark)+"]", "false,true")
