@@ -100,6 +100,6 @@ func (c *Clock) Advance(d time.Duration) {
 			c.redis.SetTTL(key, c.redis.TTL(key)+d)
 		}
 	}
-	c.manual.Advance(d)
+	c.manual.Advance(d - c.keepConsumersUp(d))
 	c.handleArrivals()
 }

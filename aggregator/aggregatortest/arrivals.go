@@ -20,8 +20,36 @@ func (c *Clock) AwaitConsumers(count int) {
 	}
 }
 
-func (c *Clock) handleArrivals() {
-	if !c.consumers.Drain() {
+// keepConsumersUp takes the first part of a long jump in steps, and returns how far it has gone.
+//
+// A group that finds its minute expired takes that for a pause, and announces the users of the hour or the day again,
+// since they may have returned. Once it has got past the day of the last mark, it finds nobody there.
+func (c *Clock) keepConsumersUp(jump time.Duration) (passed time.Duration) {
+	const pastAnyDay = 26 * time.Hour
+	noWait, cancel := context.WithCancel(context.Background())
+	cancel()
+	if c.consumers.Await(noWait, 1) != nil {
+		return 0
+	}
+	settings, err := c.agg.Settings(context.Background())
+	if err != nil {
+		return 0
+	}
+	step := settings.Keep.Minutes / 2
+	for passed+step < jump && passed < pastAnyDay {
+		c.manual.Advance(step)
+		passed += step
+		if !c.handleArrivals() {
+			break
+		}
+	}
+	return passed
+}
+
+func (c *Clock) handleArrivals() (handled bool) {
+	handled = c.consumers.Drain()
+	if !handled {
 		c.t.Log("aggregatortest: Advance has stopped waiting for a handler of arrivals that does not return")
 	}
+	return handled
 }

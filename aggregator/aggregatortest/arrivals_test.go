@@ -59,7 +59,8 @@ func ExampleClock_AwaitConsumers() {
 }
 
 func TestAdvanceReturnsOnceEveryConsumerHasHandledItsArrivals(t *testing.T) {
-	agg, clock := aggregatortest.New(t)
+	// So early in an hour and a day, a group that had paused would have to allow for a return in the rest of them.
+	agg, clock := aggregatortest.NewAt(t, time.Date(2026, time.March, 8, 0, 5, 0, 0, time.UTC))
 	var mu sync.Mutex
 	handled := map[string][]string{}
 	for _, group := range []string{"curves", "curves", "curves", "greetings"} {
@@ -75,7 +76,7 @@ func TestAdvanceReturnsOnceEveryConsumerHasHandledItsArrivals(t *testing.T) {
 	clock.AwaitConsumers(4)
 
 	ids := append(testkit.Numbers(0, 40), "ann")
-	for _, step := range []time.Duration{time.Hour, 72 * time.Hour, 0} {
+	for _, step := range []time.Duration{time.Hour, 72 * time.Hour, 30 * 24 * time.Hour, 0} {
 		testkit.Must(t, agg.MarkBatch(aggregator.Marks{IDs: ids}))
 		clock.Advance(step)
 		for _, group := range []string{"curves", "greetings"} {
