@@ -23,9 +23,9 @@ func (c *Clock) AwaitConsumers(count int) {
 // keepConsumersUp takes the first part of a long jump in steps, and returns how far it has gone.
 //
 // A group that finds its minute expired takes that for a pause, and announces the users of the hour or the day again,
-// since they may have returned. Once it has got past the day of the last mark, it finds nobody there.
+// since they may have returned. Once it has got past the hour or the day of the last mark, it finds nobody there.
 func (c *Clock) keepConsumersUp(jump time.Duration) (passed time.Duration) {
-	const pastAnyDay = 26 * time.Hour
+	const pastAnyHour, pastAnyDay = 2 * time.Hour, 26 * time.Hour
 	noWait, cancel := context.WithCancel(context.Background())
 	cancel()
 	if c.consumers.Await(noWait, 1) != nil {
@@ -36,7 +36,11 @@ func (c *Clock) keepConsumersUp(jump time.Duration) (passed time.Duration) {
 		return 0
 	}
 	step := settings.Keep.Minutes / 2
-	for passed+step < jump && passed < pastAnyDay {
+	enough := pastAnyHour
+	if jump > settings.Keep.Hours-pastAnyHour {
+		enough = pastAnyDay
+	}
+	for passed+step < jump && passed < enough {
 		c.manual.Advance(step)
 		passed += step
 		if !c.handleArrivals() {
