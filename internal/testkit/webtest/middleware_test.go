@@ -104,8 +104,8 @@ func TestMetricsBackupsAndExportsComeWholeThroughMiddleware(t *testing.T) {
 			if count := testkit.Get(restored.Count(t.Context(), aggregator.Last(time.Hour)))(t); count.Users != users {
 				t.Errorf("a backup of %d users has %d", users, count.Users)
 			}
-			got := bytes.TrimLeft(a.site.send(http.MethodGet, "v1/export?last=1h&step=minute", "", http.StatusOK), "\n")
-			if want := a.direct.send(http.MethodGet, "v1/export?last=1h&step=minute", "", http.StatusOK); !bytes.Equal(got, want) {
+			got := bytes.TrimLeft(a.site.send(http.MethodGet, "v1/export?period=today", "", http.StatusOK), "\n")
+			if want := a.direct.send(http.MethodGet, "v1/export?period=today", "", http.StatusOK); !bytes.Equal(got, want) {
 				t.Errorf("an export of %d users has %d bytes, want %d", users, len(got), len(want))
 			}
 		}
