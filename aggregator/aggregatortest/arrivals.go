@@ -25,7 +25,7 @@ func (c *Clock) AwaitConsumers(count int) {
 // A group that finds its minute expired takes that for a pause, and announces the users of the hour or the day again,
 // since they may have returned. Once it has got past the hour or the day of the last mark, it finds nobody there.
 func (c *Clock) keepConsumersUp(jump time.Duration) (passed time.Duration) {
-	const pastAnyHour, pastAnyDay = 2 * time.Hour, 26 * time.Hour
+	const hourIsOver, dayIsOver = 2 * time.Hour, 26 * time.Hour
 	noWait, cancel := context.WithCancel(context.Background())
 	cancel()
 	if c.consumers.Await(noWait, 1) != nil {
@@ -36,9 +36,9 @@ func (c *Clock) keepConsumersUp(jump time.Duration) (passed time.Duration) {
 		return 0
 	}
 	step := settings.Keep.Minutes / 2
-	enough := pastAnyHour
-	if jump > settings.Keep.Hours-pastAnyHour {
-		enough = pastAnyDay
+	enough := hourIsOver
+	if jump > settings.Keep.Hours-hourIsOver {
+		enough = dayIsOver
 	}
 	for passed+step < jump && passed < enough {
 		c.manual.Advance(step)
