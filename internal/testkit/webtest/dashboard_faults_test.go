@@ -30,6 +30,7 @@ func TestDashboardShowsNoFigureThatIsNotCurrent(t *testing.T) {
 	page.awaitText("#outage", "Nothing can be counted.*")
 	page.expectNow(`document.querySelectorAll("#now-view [data-state=ready]").length`, "0")
 	page.awaitText("#now-view .message", "(No answer ?){9}")
+	page.awaitText(":is(#minutes, #busiest) h2", "Users by minute Busiest events")
 	redis.Start()
 	page.awaitText("#outage, "+figures, allShown)
 
