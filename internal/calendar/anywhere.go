@@ -26,6 +26,9 @@ func MidnightOf(t time.Time) int64 {
 // Midnight returns when the date begins in UTC.
 func (d Date) Midnight() int64 { return d.civil().Unix() }
 
+// Text returns the date in the form 2026-03-08.
+func (d Date) Text() string { return formatMidnight(d.Midnight()) }
+
 // DateAtMidnight undoes [Date.Midnight].
 func DateAtMidnight(midnight int64) Date { return DateOf(time.Unix(midnight, 0).UTC()) }
 
@@ -60,7 +63,7 @@ func CheckBegun(midnight int64, now time.Time) error {
 	}
 	return fault.New(fault.ErrInFuture,
 		"%s has not begun anywhere on earth, where the latest date is %s: check the clock and the date",
-		formatMidnight(midnight), formatMidnight(LatestDate(now).Midnight()))
+		formatMidnight(midnight), LatestDate(now).Text())
 }
 
 // CheckDateKept is CheckKept for the date of a midnight in UTC.

@@ -32,7 +32,7 @@ type groupKey struct {
 // request returns the group's request, without IDs.
 func (k groupKey) request() marksRequest {
 	if k.date != 0 {
-		return marksRequest{Event: k.event, On: time.Unix(k.date.Midnight(), 0).UTC().Format(time.DateOnly)}
+		return marksRequest{Event: k.event, On: k.date.Text()}
 	}
 	return marksRequest{Event: k.event, At: k.slot.Format(time.RFC3339)}
 }
@@ -47,7 +47,10 @@ func (b *rowBatch) add(row importer.LogRow, namespace importer.Namespace) {
 	if b.rows == 0 || calendar.MinuteOf(row.At) != calendar.MinuteOf(b.last.At) {
 		b.lastSlot = namespace.Slot(row.At)
 	}
-	key := groupKey{event: row.Event, slot: b.lastSlot, date: namespace.DateAhead(row.At)}
+	key := groupKey{event: row.Event, slot: b.lastSlot}
+	if row.At.Equal(key.slot) { // no other time starts a day, so most rows need not read the clock
+		key.date = namespace.DateAhead(row.At)
+	}
 	index, known := b.indexes[key]
 	if !known {
 		index = len(b.groups)
